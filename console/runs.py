@@ -118,8 +118,8 @@ class _Run:
         began = time.time()
         settings = self.checked.job.settings
         batch_bytes = None if settings.batch.max_bytes is None else byte_count(settings.batch.max_bytes)
-        reads_files_once = settings.source["type"] == "files" and not self.follow
-        options = Options(self.follow, self.ordered, batch_bytes, self.throttle, reads_files_once)
+        large_batches = self.checked.job.source.suits_large_batches and not self.follow
+        options = Options(self.follow, self.ordered, batch_bytes, self.throttle, large_batches)
         supervisor = Supervisor(self.checked, server, self.pool, only_if_none=self.only_if_none)
         standing = supervisor.run(lane, planner, options)
         self.checked = supervisor.checked

@@ -44,7 +44,7 @@ class Options:
     ordered: bool
     batch_bytes: int | None
     throttle: Throttle | None = None
-    reads_files_once: bool = False
+    large_batches: bool = False
 
 
 @dataclass
@@ -209,7 +209,7 @@ class Producer:
 
     def _batch_bytes(self) -> int:
         """A batch costs the same whatever its size, but a short job needs enough of them for every worker."""
-        is_long = self._options.reads_files_once and self._planner.backlog.size > 16 * _BATCH_BYTES
+        is_long = self._options.large_batches and self._planner.backlog.size > 16 * _BATCH_BYTES
         return self._options.batch_bytes or _BATCH_BYTES * (2 if is_long else 1)
 
     def _open_bytes(self, batches: list[OpenBatch]) -> int:

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
 from msgspec.structs import replace
 
@@ -128,6 +128,9 @@ class MultilineSettings(Settings, frozen=True):
 
 class Source(Settings, frozen=True, kw_only=True):
     """The settings that all sources share."""
+
+    suits_large_batches: ClassVar[bool] = False
+    """Whether a finite run with much to read may double its batches, as workers mostly read the bytes themselves."""
 
     start: Literal["beginning", "end"] = "beginning"
     """Where the job's first run begins in the shards that exist then."""

@@ -1,6 +1,7 @@
 """The settings of the `files` source, and how a worker reads a piece of a file."""
 
 import os
+from typing import ClassVar
 
 import msgspec
 
@@ -13,6 +14,8 @@ from shardmill.sources.protocol import Reader, Reading, Source, Unreachable
 
 
 class Files(Source, frozen=True, kw_only=True):
+    suits_large_batches: ClassVar[bool] = True
+
     path: list[str]
     """A file, folder or glob, or a list of them. `**` and folders reach into subfolders; hidden files are left out."""
     exclude: list[str] = msgspec.field(default_factory=list)
