@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from shardmill.batch import Batch, Payload, Piece
 from shardmill.events import parse_event
-from shardmill.formats.cutting import MAX_RECORD_BYTES, slices
+from shardmill.formats.cutting import slices
 from shardmill.ledger.attempt import Verdict
 from shardmill.letters import Letter
 from shardmill.rules import Context, Outcome, Program
@@ -17,8 +17,7 @@ from shardmill.sources.message_format import TIMESTAMP, Framed
 from shardmill.sources.protocol import Source
 from shardmill.transform import SLICE_BYTES, Transform, Transformed, letter_for
 from workers.budget import Outrun, cpu_budget
-
-_TOO_LONG = f"the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
+from workers.record_limits import TOO_LONG, seconds_for, too_slow
 
 
 @dataclass(frozen=True)
@@ -91,10 +90,7 @@ class RulesPass:
             try:
                 return self._run_within_budget(record)
             except Outrun:
-                self.verdict[record.position] = (
-                    f"the rules took more than {self._work.event_budget:g} s on this event; "
-                    "a regular expression may be backtracking"
-                )
+                self.verdict[record.position] = too_slow(self._work.event_budget)
         letter = letter_for(record.piece, record.offset, record.data, "rules", self.verdict[record.position])
         return Transformed(Outcome(), 1, [letter])
 
@@ -105,7 +101,7 @@ class RulesPass:
     def _results(self, span: Span) -> Iterator[Transformed]:
         if span.piece.oversize:
             if not span.piece.covered:
-                yield Transformed(Outcome(), 1, [letter_for(span.piece, 0, b"", "size", _TOO_LONG)])
+                yield Transformed(Outcome(), 1, [letter_for(span.piece, 0, b"", "size", TOO_LONG)])
             return
         if span.piece.target:
             yield self._redeliver(span)
@@ -130,7 +126,7 @@ class RulesPass:
     def _run_within_budget(self, span: Span) -> Transformed:
         work = self._work
         context = Context(work.batch.clock, work.id, self._records_run)
-        with nullcontext() if self._is_agreed else cpu_budget(work.event_budget + len(span.data) / (1 << 20)):
+        with nullcontext() if self._is_agreed else cpu_budget(seconds_for(span.data, work.event_budget)):
             result = self._transform.run(span.piece, span.offset, span.data, context)
         self._records_run += result.outcome.records
         return result

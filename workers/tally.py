@@ -39,8 +39,8 @@ class Tally:
             counts[f"target:{target}"] += len(events)
         for line, miss in outcome.misses.items():
             counts[f"miss:{line}:{miss.function}"] += miss.count
-            message = f"{miss.function} matched nothing"
-            self._note("miss", Incident(0, "WARNING", "transform", message, line=line, sample=miss.sample), miss.count)
+            incident = Incident(0, "WARNING", "transform", miss.message, line=line, sample=miss.sample)
+            self._note("miss", incident, miss.count)
         for letter in result.letters:
             self.first_letter = self.first_letter or letter
             self._count_failures(letter, 1)

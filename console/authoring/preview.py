@@ -14,15 +14,15 @@ import msgspec
 
 from console.authoring.parting import Parting, find_parting
 from console.authoring.records import Input, Record
-from console.authoring.watching import Missed, WatchedProgram, interrupted_site
 from shardmill.batch import LIVE, Batch
 from shardmill.events import Event, parse_event, text_of
-from shardmill.formats.cutting import MAX_RECORD_BYTES
 from shardmill.letters import Stage
 from shardmill.rules import Context, Outcome, Program
+from shardmill.rules.watching import Missed, WatchedProgram, interrupted_site
 from shardmill.sources.protocol import Source
 from shardmill.transform import Transform
 from workers.budget import Outrun, cpu_budget
+from workers.record_limits import TOO_LONG, seconds_for, too_slow
 
 _EXPLAIN_SECONDS = 1
 
@@ -40,7 +40,9 @@ class Output(msgspec.Struct, frozen=True):
 class Miss(msgspec.Struct, frozen=True):
     line: int
     function: str
+    message: str
     text: str
+    """What it missed, or the cause of a data error in SPL."""
     parting: Parting | None
 
 
@@ -98,18 +100,13 @@ class Previewer:
 
     def _run(self, transform: Transform, record: Record, context: Context) -> tuple[Outcome, Failure | None]:
         if record.piece.oversize:
-            return Outcome(), Failure(
-                "size", None, f"the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
-            )
+            return Outcome(), Failure("size", None, TOO_LONG)
         try:
-            with cpu_budget(self.event_budget + len(record.data) / (1 << 20)):
+            with cpu_budget(seconds_for(record.data, self.event_budget)):
                 result = transform.run(record.piece, record.offset, record.data, context)
         except Outrun as error:
             site = interrupted_site(error)
-            reason = f"the rules took more than {self.event_budget:g} s on this event"
-            return Outcome(), Failure(
-                "rules", site and site.line, f"{reason}; a regular expression may be backtracking"
-            )
+            return Outcome(), Failure("rules", site and site.line, too_slow(self.event_budget))
         return result.outcome, next((Failure(each.stage, each.line, each.reason) for each in result.letters), None)
 
     def _warning(self, missed: Missed) -> Miss:
@@ -117,7 +114,7 @@ class Previewer:
         if self.explains and missed.pattern:
             with suppress(Outrun), cpu_budget(_EXPLAIN_SECONDS):
                 parting = find_parting(missed.pattern, missed.text)
-        return Miss(missed.site.line, missed.site.function, missed.text, parting)
+        return Miss(missed.site.line, missed.site.function, missed.message, missed.text, parting)
 
 
 def _as_read(transform: Transform, record: Record) -> Event:

@@ -17,7 +17,7 @@ def print_as_json(previews: Iterable[RecordPreview], script: str) -> None:
             targets.setdefault(output.target, []).append(output.event)
         if preview.error:
             failed.append({"event": preview.event, "error": preview.error.describe(script)})
-        misses.update((miss.line, miss.function) for miss in preview.warnings)
+        misses.update((miss.line, miss.message) for miss in preview.warnings)
     print_json({"targets": targets, "failed": failed})
-    for (line, function), count in sorted(misses.items()):
-        say(f"warning: {script}:{line}: {function} missed {count_of(count, 'record')}; leave out --json to see why")
+    for (line, message), count in sorted(misses.items()):
+        say(f"warning: {script}:{line}: {message} in {count_of(count, 'record')}; leave out --json to see why")

@@ -36,11 +36,11 @@ class PreviewView:
 
     def print_problems(self, preview: RecordPreview) -> None:
         for miss in preview.warnings:
-            self._line(("  warning ", "bold yellow"), f"{self._script}:{miss.line}: {miss.function} matched nothing")
+            self._line(("  warning ", "bold yellow"), f"{self._script}:{miss.line}: {miss.message}")
             if miss.parting:
                 self._print_parting(miss.parting, miss.text)
             else:
-                self._line(("    text     ", "dim"), _first(miss.text, self._terminal.width - 14))
+                self._line("    ", _first(miss.text, self._terminal.width - 5))
         if preview.error:
             self._line(("  error ", "bold red"), preview.error.describe(self._script))
 

@@ -32,6 +32,16 @@ class Miss:
     function: str
     count: int
     sample: str
+    is_error: bool = False
+    """SPL made null of a value that it could not work on, and `sample` is the cause."""
+
+    @property
+    def message(self) -> str:
+        return miss_message(self.function, self.is_error)
+
+
+def miss_message(function: str, is_error: bool) -> str:
+    return f"{function} failed on a value and gave null" if is_error else f"{function} matched nothing"
 
 
 @dataclass(slots=True)

@@ -116,13 +116,13 @@ class Run:
         self._drawn = (index, self._drawn[1] + 1 if self._drawn[0] == index else 0)
         return f"{self.context.batch}:{self.context.first_record + index}:{self._drawn[1]}"
 
-    def miss(self, site: Site, text: str) -> Site:
+    def miss(self, site: Site, text: str, is_error: bool = False) -> Site:
         if self._misses_fail:
             raise ValueError(f"it matched nothing in {brief(text)}")
         if known := self._outcome.misses.get(site.line):
             known.count += 1
         else:
-            self._outcome.misses[site.line] = Miss(site.function, 1, _cut(text))
+            self._outcome.misses[site.line] = Miss(site.function, 1, _cut(text), is_error)
         return site
 
     def forgive(self, error: Exception, sites: Mapping[int, Site], generated: object) -> None:
@@ -130,7 +130,7 @@ class Run:
         if self._misses_fail:
             raise error
         site = _blame(error, sites, generated)
-        self.miss(site, explain(site, error).removeprefix(f"{site.function}: "))
+        self.miss(site, explain(site, error).removeprefix(f"{site.function}: "), is_error=True)
 
     def count_pieces(self, pieces: Sequence[Any]) -> Sequence[Any]:
         self._pieces += len(pieces)

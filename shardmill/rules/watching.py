@@ -1,6 +1,6 @@
 """A compiled script that keeps what a run throws away: the event that went in, and each miss in full.
 
-It runs the program's own generated loops. No other part of the console knows the compiler's insides.
+It runs the program's own generated loops, and is all that previews know of the compiler's insides.
 """
 
 import re
@@ -9,25 +9,28 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from shardmill.events import Event, parse_event
-from shardmill.rules import Context, Outcome, Program, plan
+from shardmill.rules import plan
 from shardmill.rules.codegen.steps import Loop
+from shardmill.rules.outcome import Context, Outcome, miss_message
 from shardmill.rules.plan import Site
+from shardmill.rules.program import Program
 from shardmill.rules.runtime import Run
 
 
 class Missed(NamedTuple):
     site: Site
+    message: str
     text: str
     pattern: re.Pattern[str] | None
     """The regular expression, where the script gives a constant one."""
 
 
 class _WatchedRun(Run):
-    on_miss: Callable[[Site, str], None]
+    on_miss: Callable[[Site, str, bool], None]
 
-    def miss(self, site: Site, text: str) -> Site:
-        self.on_miss(site, text)
-        return super().miss(site, text)
+    def miss(self, site: Site, text: str, is_error: bool = False) -> Site:
+        self.on_miss(site, text, is_error)
+        return super().miss(site, text, is_error)
 
 
 class WatchedProgram(Program):
@@ -59,8 +62,12 @@ class WatchedProgram(Program):
 
     def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[str]) -> Outcome:
         run = _WatchedRun(records, context, self._routing, self._misses_fail)
-        run.on_miss = lambda site, text: self.missed.append(Missed(site, text, self._patterns.get(site)))
+        run.on_miss = self._keep
         return run.finish(loop(run, *columns))
+
+    def _keep(self, site: Site, text: str, is_error: bool) -> None:
+        pattern = None if is_error else self._patterns.get(site)
+        self.missed.append(Missed(site, miss_message(site.function, is_error), text, pattern))
 
 
 def interrupted_site(error: BaseException) -> Site | None:

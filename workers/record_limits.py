@@ -1,0 +1,14 @@
+"""What one record may cost, and the reasons given beyond that. Workers and previews must agree on both."""
+
+from shardmill.formats.cutting import MAX_RECORD_BYTES
+
+TOO_LONG = f"the record is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
+
+
+def too_slow(event_budget: float) -> str:
+    return f"the rules took more than {event_budget:g} s on this event; a regular expression may be backtracking"
+
+
+def seconds_for(data: bytes, event_budget: float) -> float:
+    """The CPU time that the rules may take on these records."""
+    return event_budget + len(data) / (1 << 20)
