@@ -28,7 +28,9 @@ Builtin = Literal["latency", "exceptions", "delivery_ratio", "source_count", "de
 
 class Escalation(Settings, frozen=True):
     condition: str
+    """An expression, as in the rule's own `condition`."""
     severity: Severity
+    """The alert's severity when a matching row meets this condition."""
 
 
 class Rule(Settings, frozen=True, kw_only=True, omit_defaults=True):
@@ -39,12 +41,15 @@ class Rule(Settings, frozen=True, kw_only=True, omit_defaults=True):
     builtin: Builtin | None = None
     """Takes the place of that built-in rule. `all` gives its settings to each built-in rule that is not replaced."""
     figure: str | None = None
-    """One of `console.monitoring.FIGURES`, over the window."""
+    """A figure of the job, such as `total_p95`, which is judged over the window."""
     above: float | None = None
     """The threshold of a figure, of `latency` (seconds), or of a day-and-week comparison (0.2 is 20%)."""
     below: float | None = None
+    """Fire when the figure is under this."""
     query: str | None = None
+    """A `search | SQL` query, which runs over the window."""
     target: str = METRICS
+    """What the query reads: a `logstore` or `files` target, or the job's `metrics`."""
     condition: str = ""
     """An expression that a row must match. Without one, any row does."""
     count: str = ""
@@ -60,6 +65,7 @@ class Rule(Settings, frozen=True, kw_only=True, omit_defaults=True):
     consecutive: int = 1
     """Fire once the condition has held at so many checks in a row."""
     severity: Severity = "medium"
+    """The alert's severity, unless one of `severities` applies."""
     severities: list[Escalation] = msgspec.field(default_factory=list)
     """The first whose condition a matching row meets sets the severity."""
     no_data: Severity | None = None
@@ -69,11 +75,13 @@ class Rule(Settings, frozen=True, kw_only=True, omit_defaults=True):
     repeat: float | str = "4h"
     """When an alert that goes on is notified again."""
     title: str = ""
-    """`${column}`, `${__count__}`, `${__pass_count__}` and `${alert_name}` are filled in, as in `description`."""
+    """Replaces the alert's title. `${column}`, `${__count__}`, `${__pass_count__}` and `${alert_name}` are filled."""
     description: str = ""
+    """Replaces the alert's text, and is filled in like `title`."""
     notify: list[str] = msgspec.field(default_factory=list)
     """Apprise URLs, or http(s) URLs of webhooks."""
     enabled: bool = True
+    """With `false` the rule is kept, but never checked."""
 
     @property
     def window_seconds(self) -> float:
