@@ -10,7 +10,7 @@ from typing import cast
 from msgspec import Raw
 
 from shardmill.events import encode_lines
-from shardmill.formats.cutting import slices
+from shardmill.formats.cutting import in_memory, slices
 from shardmill.formats.lines import Text
 from sinks.columns import Column, decode_events, read_known, take, texts
 from sinks.spool import Chunk
@@ -42,7 +42,7 @@ class Shape:
         self._checked = {name: kind for name, kind in bare.items() if kind in _RANGES or kind in _SPANS}
 
     def takes_as_they_are(self, lines: bytes) -> bool:
-        runs = (run for _, run in slices(lines, Text("utf-8"), _CHECKED_BYTES))
+        runs = (run for _, run in slices(in_memory(lines), Text("utf-8"), _CHECKED_BYTES))
         return bool(self._fit.named) and all(map(self._are_rows, runs))
 
     def rows(self, events: Chunk, refuse: Callable[[Chunk, str], None]) -> Chunk:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from shardmill.batch import Batch, Payload, Piece
 from shardmill.events import parse_event
-from shardmill.formats.cutting import slices
+from shardmill.formats.cutting import in_memory, slices
 from shardmill.ledger.attempt import Verdict
 from shardmill.letters import Letter
 from shardmill.rules import Context, Outcome, Program
@@ -75,11 +75,14 @@ class RulesPass:
             if piece.oversize or piece.target:
                 yield Span(index, piece, 0, work.payload.get(index, b""))
                 continue
-            data = work.payload[index] if index in work.payload else work.source.read(piece)
-            framed = Framed(piece, data, stamped=self._needs_timestamps(piece)) if piece.layout.messages else None
-            form = self._transform.record_format(piece.layout)
-            for offset, part in slices(framed.data if framed else data, form, SLICE_BYTES):
-                yield Span(index, piece, offset, part, framed)
+            data, framed = work.payload.get(index), None
+            if piece.layout.messages:
+                data = work.source.read(piece) if data is None else data
+                framed = Framed(piece, data, stamped=self._needs_timestamps(piece))
+                data = framed.data
+            with work.source.stream(piece) if data is None else nullcontext(in_memory(data)) as read:
+                for offset, part in slices(read, self._transform.record_format(piece.layout), SLICE_BYTES):
+                    yield Span(index, piece, offset, part, framed)
 
     def records(self, span: Span) -> Iterator[Span]:
         for offset, record in self._transform.record_format(span.piece.layout).records(span.data):

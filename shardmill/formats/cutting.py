@@ -42,16 +42,19 @@ def chunks(read: Read, start: int, end: int) -> Iterator[bytes]:
         yield read(offset, min(_STRIDE, end - offset))
 
 
-def slices(data: bytes, form: Text, size: int) -> Iterator[tuple[int, bytes]]:
+def in_memory(data: bytes) -> Read:
+    return lambda offset, length: data[offset : offset + length]
+
+
+def slices(read: Read, form: Text, size: int) -> Iterator[tuple[int, bytes]]:
     """Whole records in runs of about `size` bytes, each run with its offset."""
     start = 0
-    while start < len(data):
-        if len(data) - start <= size:
-            end = len(data)
-        else:
-            end = find_cut(lambda offset, length: data[offset : offset + length], form, start, size, finished=True)
-        yield start, data[start:end]
-        start = end
+    while data := read(start, size):
+        if len(data) == size:
+            length = form.last_boundary(data)
+            data = data[:length] or read(start, _end_of_record(read, form, start, finished=True) - start)
+        yield start, data
+        start += len(data)
 
 
 def _available(read: Read, start: int, most: int) -> int:

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
@@ -12,6 +13,7 @@ from shardmill.batch import LIVE, Layout, Piece, Shard
 from shardmill.formats.bare_returns import BareReturns, as_line_feeds, has_bare_returns
 from shardmill.formats.csv_header import find_header
 from shardmill.formats.csv_rows import CsvRows
+from shardmill.formats.cutting import Read, in_memory
 from shardmill.formats.lines import JsonLines, Text
 from shardmill.formats.multiline import Multiline
 from shardmill.formats.timestamps import RecordTime, compile_setting
@@ -177,6 +179,10 @@ class Source(Settings, frozen=True, kw_only=True):
     def read(self, piece: Piece) -> bytes:
         """In a worker: the bytes behind a piece's reference. Raises `Unreachable` unless they are the planned ones."""
         raise Unreachable(f"{piece.name} can be read only by its producer")
+
+    def stream(self, piece: Piece) -> AbstractContextManager[Read]:
+        """The same bytes, a little at a time. Entering, reading and leaving may each raise `Unreachable`."""
+        return nullcontext(in_memory(self.read(piece)))
 
     @property
     def transcoded(self) -> bool:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardmill.formats.csv_rows import CsvRows
-from shardmill.formats.cutting import find_cut, slices
+from shardmill.formats.cutting import find_cut, in_memory, slices
 from shardmill.formats.lines import Text
 from shardmill.formats.multiline import Multiline
 
@@ -32,7 +32,7 @@ def records_of(form, runs):
 @settings(max_examples=1000)
 @given(FORMATS, SHARDS, SIZES)
 def test_slices_hold_the_same_records_as_the_whole(form, data, size):
-    runs = list(slices(data, form, size))
+    runs = list(slices(in_memory(data), form, size))
     assert b"".join(run for _, run in runs) == data
     assert records_of(form, runs) == list(form.records(data))
 
@@ -71,5 +71,5 @@ def test_what_a_csv_writer_wrote_is_read_back(rows, size):
     written = io.StringIO()
     csv.writer(written).writerows(rows)
     form = CsvRows("utf-8", ",", ["a", "b"])
-    decoded = [form.decode(run) for _, run in slices(written.getvalue().encode(), form, size)]
+    decoded = [form.decode(run) for _, run in slices(in_memory(written.getvalue().encode()), form, size)]
     assert [row for columns in decoded for row in zip(*columns.values(), strict=True)] == rows

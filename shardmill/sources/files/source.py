@@ -1,16 +1,17 @@
-"""The settings of the `files` source, and how a worker reads a piece of a file."""
+"""The settings of the `files` source."""
 
-import os
+from contextlib import AbstractContextManager
 from typing import ClassVar
 
 import msgspec
 
 from shardmill.batch import Piece
+from shardmill.formats.cutting import Read
 from shardmill.job.settings import BadSetting
 from shardmill.sources.files.listing import Listing
-from shardmill.sources.files.marks import edges_checksum
-from shardmill.sources.files.reader import FileReader, Reference
-from shardmill.sources.protocol import Reader, Reading, Source, Unreachable
+from shardmill.sources.files.pieces import open_piece
+from shardmill.sources.files.reader import FileReader
+from shardmill.sources.protocol import Reader, Reading, Source
 
 
 class Files(Source, frozen=True, kw_only=True):
@@ -33,17 +34,11 @@ class Files(Source, frozen=True, kw_only=True):
         return FileReader(self, self._listing(reading), reading)
 
     def read(self, piece: Piece) -> bytes:
-        reference = msgspec.msgpack.decode(piece.reference, type=Reference)
-        length = piece.end - piece.start
-        try:
-            with open(reference.path, "rb", buffering=0) as file:
-                data = os.pread(file.fileno(), length, piece.start)
-        except OSError as error:
-            raise Unreachable(f"{piece.name}: {error.strerror}") from None
-        edges = edges_checksum(lambda offset, count: data[offset : offset + count], 0, length)
-        if len(data) != length or edges != reference.edges:
-            raise Unreachable(f"{piece.name} is not the file that was planned")
-        return data
+        with self.stream(piece) as read:
+            return read(0, piece.size)
+
+    def stream(self, piece: Piece) -> AbstractContextManager[Read]:
+        return open_piece(piece)
 
     def _listing(self, reading: Reading) -> Listing:
         return Listing(self.path, self.exclude, reading)
