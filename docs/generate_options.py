@@ -15,7 +15,7 @@ from msgspec import inspect as types
 
 from console.alerts.rules import Rule
 from shardmill.job.file import JobSettings
-from shardmill.job.settings import Settings
+from shardmill.job.settings import Settings, is_inline
 from shardmill.sources import SOURCES
 from shardmill.sources.protocol import Source
 from sinks import TARGETS
@@ -75,7 +75,9 @@ def options(section: Section) -> list[Option]:
     fields, found = {field.name: field for field in msgspec.structs.fields(section)}, {}
     for owner in owners:
         for name, meaning in _docstrings(owner).items():
-            if name in fields and name not in found:
+            if name in fields and is_inline(fields[name]):
+                found |= {option.key: option for option in options(fields[name].type)}
+            elif name in fields and name not in found:
                 field = fields[name]
                 default = field.default_factory() if callable(field.default_factory) else field.default
                 kind = types.type_info(list[Rule] if (owner, name) == (JobSettings, "alerts") else field.type)

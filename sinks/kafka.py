@@ -10,7 +10,7 @@ import msgspec
 
 from shardmill.job.settings import BadSetting
 from shardmill.job.units import seconds
-from shardmill.stores.kafka import Mechanism, Options, Topic, check_settings
+from shardmill.stores.kafka import KafkaSettings, Topic
 from sinks.protocol import Delivery, Draft, Placement, Target
 from sinks.spool import Chunk, Spool
 from sinks.templates import read_fields
@@ -35,42 +35,23 @@ _senders: dict[bytes, "_Sender"] = {}
 class Kafka(Target, frozen=True, kw_only=True):
     """At least once. A repeat has the same `event_id` header. `--again` adds messages, with new ids."""
 
-    brokers: list[str]
-    """Some of the cluster's brokers, each as `host:port`."""
-    topic: str
-    """The topic. A missing one is made only if the brokers do that by themselves."""
+    connection: KafkaSettings
     key: str = ""
     """The field whose text is the message's key. Events with equal keys go to the same partition."""
     timeout: float | str = "30s"
     """How long the brokers may take to acknowledge a message before the batch is held for another try."""
-    tls: bool | None = None
-    """By default it is on if there is a login or a certificate."""
-    ca_file: str = ""
-    """The certificates that the brokers' must be signed by, in place of the system's."""
-    cert_file: str = ""
-    """The client's certificate, as PEM."""
-    key_file: str = ""
-    """The key of `cert_file`, as PEM."""
-    username: str = ""
-    """For SASL."""
-    password: str = ""
-    """Goes with `username`."""
-    mechanism: Mechanism = "plain"
-    """The SASL mechanism."""
-    options: Options = msgspec.field(default_factory=dict)
-    """Further librdkafka properties, such as `compression.type`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_settings(self, {**_FIXED_OPTIONS, "transactional.id": ""})
+        self.connection.refuse_options([*_FIXED_OPTIONS, "transactional.id"])
         if not 1 <= seconds(self.timeout, "timeout") <= 3600:
             raise BadSetting("must be between 1s and 1h", "timeout")
 
     def check(self, placement: Placement) -> None:
-        Topic(self, placement.job_folder).check(min(_CHECK_SECONDS, seconds(self.timeout)))
+        Topic(self.connection, placement.job_folder).check(min(_CHECK_SECONDS, seconds(self.timeout)))
 
     def stage(self, delivery: Delivery) -> Draft:
-        return Spool(delivery, partial(self._publish, Topic(self, delivery.placement.job_folder)))
+        return Spool(delivery, partial(self._publish, Topic(self.connection, delivery.placement.job_folder)))
 
     def _publish(self, topic: Topic, spool: Spool) -> None:
         """A producer is kept for the next batch only if this one leaves nothing behind in it."""

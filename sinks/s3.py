@@ -9,7 +9,7 @@ from functools import partial
 from typing import IO, ClassVar
 
 from shardmill.job.variables import expand
-from shardmill.stores.s3 import WRITER, Answered, Bucket, check_settings
+from shardmill.stores.s3 import WRITER, Answered, Bucket, S3Settings
 from sinks.parts import Parts, PartTarget
 from sinks.protocol import Delivery, Draft, Placement
 from sinks.templates import split_path
@@ -24,34 +24,22 @@ class S3(PartTarget, frozen=True, kw_only=True):
 
     default_max_wait: ClassVar[float] = 60
 
-    bucket: str
-    """The bucket's name. It must exist."""
+    connection: S3Settings
     prefix: str = ""
     """The folder that receives the objects. It may end in partitions, as in `out/dt={date}/service={service}`."""
-    endpoint: str = ""
-    """The address of a store other than Amazon's, such as `https://oss-cn-hangzhou.aliyuncs.com`."""
-    region: str = ""
-    """By default, the one in `endpoint` or in the AWS configuration, else `us-east-1`."""
-    access_key_id: str = ""
-    """Without the two keys, the login comes from where AWS tools find it: variables, a profile or a role."""
-    secret_access_key: str = ""
-    """Goes with `access_key_id`."""
-    session_token: str = ""
-    """For temporary keys."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_settings(self)
         split_path(self.prefix, "prefix")
 
     def check(self, placement: Placement) -> None:
-        bucket, root = Bucket(self, _CHECK_SECONDS), self._root()
+        bucket, root = Bucket(self.connection, _CHECK_SECONDS), self._root()
         # The store has then accepted the keys, and a writer needs no right to list.
         with suppress(Answered), bucket.reaching(root, ("AccessDenied",)):
             bucket.client.list_objects_v2(Bucket=bucket.name, Prefix=root, MaxKeys=1)
 
     def stage(self, delivery: Delivery) -> Draft:
-        store = partial(_store, Bucket(self, _TIMEOUT_SECONDS), self._root(), delivery)
+        store = partial(_store, Bucket(self.connection, _TIMEOUT_SECONDS), self._root(), delivery)
         return Parts(delivery, self.encoder, split_path(self.prefix, "prefix")[1], store)
 
     def _root(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import FieldInfo, fields
 
 from shardmill.errors import InvalidInput, suggestion
 
@@ -13,6 +14,10 @@ KeyPath = tuple[str | int, ...]
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One section of a job file. Checks that go beyond types belong in `__post_init__` and raise `BadSetting`."""
+
+
+class Inline(Settings, frozen=True):
+    """Keys that several sections share. A section has them in one field, but they are written among its own keys."""
 
 
 S = TypeVar("S", bound=Settings)
@@ -34,19 +39,37 @@ def convert(section: object, kind: type[S], *keys: str | int) -> S:
     try:
         if not isinstance(section, Mapping):
             raise BadSetting("expected settings, written as key: value")
-        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+        known = _keys_of(kind)
         for key in section:
-            if key not in fields:
-                advice = suggestion(key, fields) or f"; the keys here are {', '.join(fields)}"
+            if key not in known:
+                advice = suggestion(key, known) or f"; the keys here are {', '.join(known)}"
                 raise BadSetting(f"unknown key '{key}'{advice}", key)
-        for key, field in fields.items():
-            if field.required and section.get(key) is None:
-                raise BadSetting(f"the key '{key}' is missing")
-        # A key with nothing after it, as left by commenting out its block, counts as absent.
-        given = {key: value for key, value in section.items() if value is not None}
-        return kind(**{fields[key].name: _value(value, fields[key].type, key) for key, value in given.items()})
+        return _build(section, kind)
     except BadSetting as error:
         raise error.under(*keys) from None
+
+
+def is_inline(field: FieldInfo) -> bool:
+    return Inline in getattr(field.type, "__mro__", ())
+
+
+def _keys_of(kind: type[Settings]) -> list[str]:
+    return [
+        key for field in fields(kind) for key in (_keys_of(field.type) if is_inline(field) else [field.encode_name])
+    ]
+
+
+def _build(section: Mapping[str, object], kind: type[S]) -> S:
+    values = {}
+    for field in fields(kind):
+        if is_inline(field):
+            values[field.name] = _build(section, field.type)
+        # A key with nothing after it, as left by commenting out its block, counts as absent.
+        elif section.get(field.encode_name) is not None:
+            values[field.name] = _value(section[field.encode_name], field.type, field.encode_name)
+        elif field.required:
+            raise BadSetting(f"the key '{field.encode_name}' is missing")
+    return kind(**values)
 
 
 def _value(value: object, annotation: Any, *keys: str | int) -> object:

@@ -25,7 +25,9 @@ class Logstore(Source, frozen=True, kw_only=True):
     path: str
     """The folder of another job's `logstore` target."""
     format: Literal["jsonl"] = "jsonl"
+    """Each stored event is one record, with the fields that it was written with."""
     encoding: Literal["utf-8"] = "utf-8"
+    """A logstore holds no other."""
     time: RecordTime | None = _STORED_TIME
     """Where a record's own time is. By default it is the stored `__time__`."""
 

@@ -38,7 +38,9 @@ class RedisStream(MessageSource, frozen=True, kw_only=True):
     stream: str
     """The stream's key."""
     format: Literal["jsonl"] = "jsonl"
+    """Each entry is one record, with the entry's fields."""
     encoding: Literal["utf-8"] = "utf-8"
+    """An entry that holds other bytes fails alone."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,19 +1,18 @@
 """A topic of a Kafka cluster. Each client runs threads, so none may be open when a process forks its workers."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from re import fullmatch, search
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
+
+import msgspec
 
 from shardmill.errors import NotEquipped, Unavailable
-from shardmill.job.settings import BadSetting
+from shardmill.job.settings import BadSetting, Inline
 from shardmill.job.variables import expand, resolve_path
 from shardmill.stores.failures import Kind, needs_extra, outage, without_secrets
-
-Mechanism = Literal["plain", "scram-sha-256", "scram-sha-512"]
-Options = dict[str, str | int | float | bool]
 
 _REFUSED = ("_AUTHENTICATION", "SASL_AUTHENTICATION_FAILED", "UNSUPPORTED_SASL_MECHANISM")
 _MISSING = ("UNKNOWN_TOPIC_OR_PART", "UNKNOWN_TOPIC_ID", "_UNKNOWN_TOPIC")
@@ -31,39 +30,40 @@ _SILENT = (
 )
 
 
-class KafkaSettings(Protocol):
-    @property
-    def brokers(self) -> list[str]: ...
-    @property
-    def topic(self) -> str: ...
-    @property
-    def tls(self) -> bool | None: ...
-    @property
-    def ca_file(self) -> str: ...
-    @property
-    def cert_file(self) -> str: ...
-    @property
-    def key_file(self) -> str: ...
-    @property
-    def username(self) -> str: ...
-    @property
-    def password(self) -> str: ...
-    @property
-    def mechanism(self) -> Mechanism: ...
-    @property
-    def options(self) -> Options: ...
+class KafkaSettings(Inline, frozen=True, kw_only=True):
+    brokers: list[str]
+    """Some of the cluster's brokers, each as `host:port`."""
+    topic: str
+    """The topic. A source reads all its partitions; a target's is made only if the brokers do that by themselves."""
+    tls: bool | None = None
+    """By default it is on if there is a login or a certificate."""
+    ca_file: str = ""
+    """The certificates that the brokers' must be signed by, in place of the system's."""
+    cert_file: str = ""
+    """The client's certificate, as PEM."""
+    key_file: str = ""
+    """The key of `cert_file`, as PEM."""
+    username: str = ""
+    """For SASL."""
+    password: str = ""
+    """Goes with `username`."""
+    mechanism: Literal["plain", "scram-sha-256", "scram-sha-512"] = "plain"
+    """The SASL mechanism."""
+    options: dict[str, str | int | float | bool] = msgspec.field(default_factory=dict)
+    """Further librdkafka properties, such as `compression.type`."""
 
+    def __post_init__(self) -> None:
+        if not any(self.brokers):
+            raise BadSetting("give at least one broker, as host:port", "brokers")
+        if "${" not in self.topic and not fullmatch(r"[a-zA-Z0-9._-]{1,249}", self.topic):
+            raise BadSetting("give one topic; its name has only letters, digits, '.', '_' and '-'", "topic")
+        for pair in (("username", "password"), ("cert_file", "key_file")):
+            if len(missing := [key for key in pair if not getattr(self, key)]) == 1:
+                raise BadSetting(f"the key '{missing[0]}' is missing; '{pair[0]}' and '{pair[1]}' go together")
 
-def check_settings(settings: KafkaSettings, fixed: Mapping[str, object]) -> None:
-    if not any(settings.brokers):
-        raise BadSetting("give at least one broker, as host:port", "brokers")
-    if "${" not in settings.topic and not fullmatch(r"[a-zA-Z0-9._-]{1,249}", settings.topic):
-        raise BadSetting("give one topic; its name has only letters, digits, '.', '_' and '-'", "topic")
-    for pair in (("username", "password"), ("cert_file", "key_file")):
-        if len(missing := [key for key in pair if not getattr(settings, key)]) == 1:
-            raise BadSetting(f"the key '{missing[0]}' is missing; '{pair[0]}' and '{pair[1]}' go together")
-    for name in settings.options.keys() & fixed.keys():
-        raise BadSetting("the delivery guarantee depends on this option, so it cannot be set", "options", name)
+    def refuse_options(self, fixed: Iterable[str]) -> None:
+        for name in self.options.keys() & fixed:
+            raise BadSetting("the delivery guarantee depends on this option, so it cannot be set", "options", name)
 
 
 class Topic:

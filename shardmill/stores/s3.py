@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 
 from shardmill.errors import NotEquipped
-from shardmill.job.settings import BadSetting
+from shardmill.job.settings import BadSetting, Inline
 from shardmill.job.variables import expand
 from shardmill.stores.failures import Kind, needs_extra, outage
 
@@ -26,31 +26,30 @@ _NO_PROFILES = {
 _BAD_LOGIN = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired", "AuthorizationHeaderMalformed")
 
 
-class S3Settings(Protocol):
-    @property
-    def bucket(self) -> str: ...
-    @property
-    def endpoint(self) -> str: ...
-    @property
-    def region(self) -> str: ...
-    @property
-    def access_key_id(self) -> str: ...
-    @property
-    def secret_access_key(self) -> str: ...
-    @property
-    def session_token(self) -> str: ...
+class S3Settings(Inline, frozen=True, kw_only=True):
+    bucket: str
+    """The bucket's name. It must exist."""
+    endpoint: str = ""
+    """The address of a store other than Amazon's, such as `https://oss-cn-hangzhou.aliyuncs.com`."""
+    region: str = ""
+    """By default, the one in `endpoint` or in the AWS configuration, else `us-east-1`."""
+    access_key_id: str = ""
+    """Without the two keys, the login comes from where AWS tools find it: variables, a profile or a role."""
+    secret_access_key: str = ""
+    """Goes with `access_key_id`."""
+    session_token: str = ""
+    """For temporary keys."""
+
+    def __post_init__(self) -> None:
+        if "${" not in self.bucket and not re.fullmatch(r"[\w.-]+|arn:.+", self.bucket):
+            raise BadSetting("write the bucket's name alone; the rest of the address goes in 'prefix'", "bucket")
+        if bool(self.access_key_id) != bool(self.secret_access_key):
+            missing = "secret_access_key" if self.access_key_id else "access_key_id"
+            raise BadSetting(f"the key '{missing}' is missing; give both keys or neither")
 
 
 class Answered(Exception):
     """The store gave one of the errors that the caller expected. The message is its code."""
-
-
-def check_settings(settings: S3Settings) -> None:
-    if "${" not in settings.bucket and not re.fullmatch(r"[\w.-]+|arn:.+", settings.bucket):
-        raise BadSetting("write the bucket's name alone; the rest of the address goes in 'prefix'", "bucket")
-    if bool(settings.access_key_id) != bool(settings.secret_access_key):
-        missing = "secret_access_key" if settings.access_key_id else "access_key_id"
-        raise BadSetting(f"the key '{missing}' is missing; give both keys or neither")
 
 
 class Bucket:

@@ -199,7 +199,7 @@ def test_a_login_turns_tls_on_and_its_password_is_never_shown(topic, tmp_path, m
     monkeypatch.setenv("KAFKA_PASSWORD", "hunter-2222")
     login = {"username": "u", "password": "${KAFKA_PASSWORD}", "mechanism": "SCRAM-SHA-512"}
     section = {"type": "kafka", **topic.login, **login, "timeout": "1s"}
-    config = Topic(build(section), tmp_path).config
+    config = Topic(build(section).connection, tmp_path).config
     assert (config["security.protocol"], config["sasl.mechanism"]) == ("sasl_ssl", "SCRAM-SHA-512")
     with pytest.raises(Unavailable, match=r"^Unauthorized: ") as refused:  # The mock cluster has no SASL.
         write({**section, "tls": False}, tmp_path, sample(1))

@@ -182,7 +182,7 @@ def store(bucket):
 class TestTarget(TargetContract):
     def test_connections_are_reused_across_batches(self, store):
         """moto closes each connection, so this can show only that the client and its pool are kept."""
-        assert Bucket(build(store.section), 60).client is Bucket(build(store.section), 60).client
+        assert Bucket(build(store.section).connection, 60).client is Bucket(build(store.section).connection, 60).client
 
 
 @pytest.mark.parametrize("attempts", [(1, 2), (2, 1)])
@@ -199,7 +199,9 @@ def test_a_store_without_conditional_writes_is_asked_before_it_is_written_to(sto
             return SimpleNamespace(status_code=501), answer
         return None
 
-    Bucket(build(store.section), 60).client.meta.events.register("before-call.s3.PutObject", refuse_conditions)
+    Bucket(build(store.section).connection, 60).client.meta.events.register(
+        "before-call.s3.PutObject", refuse_conditions
+    )
     for first in (0, 3):
         write(store.section, tmp_path, sample(1, first))
     assert store.events() == sample(1)

@@ -10,7 +10,7 @@ from shardmill.sources.protocol import Damaged, Reader, Reading, Source, Unreach
 from shardmill.sources.s3.content import Vanished, Version, read_range
 from shardmill.sources.s3.listing import Listing
 from shardmill.sources.s3.reader import ObjectReader
-from shardmill.stores.s3 import Bucket, check_settings
+from shardmill.stores.s3 import Bucket, S3Settings
 
 _PRODUCER_TIMEOUT_SECONDS = 5
 _WORKER_TIMEOUT_SECONDS = 30
@@ -19,32 +19,20 @@ _WORKER_TIMEOUT_SECONDS = 30
 class S3(Source, frozen=True, kw_only=True):
     """Exactly once. An object that is replaced by other bytes is a new shard, and is read from its beginning."""
 
-    bucket: str
-    """The bucket's name."""
+    connection: S3Settings
     prefix: str = ""
-    """Read the objects whose keys begin with this. gzip and zstd are known by their first bytes."""
+    """Read the objects whose keys begin with this. Archives are known by their first bytes."""
     exclude: list[str] = msgspec.field(default_factory=list)
     """Globs for keys, or for the ends of keys, to leave out."""
     poll_interval: float | str = "5s"
     """While following, the pause between two listings for each thousand objects under the prefix."""
-    endpoint: str = ""
-    """The address of a store other than Amazon's, such as `https://oss-cn-hangzhou.aliyuncs.com`."""
-    region: str = ""
-    """By default, the one in `endpoint` or in the AWS configuration, else `us-east-1`."""
-    access_key_id: str = ""
-    """Without the two keys, the login comes from where AWS tools find it: variables, a profile or a role."""
-    secret_access_key: str = ""
-    """Goes with `access_key_id`."""
-    session_token: str = ""
-    """For temporary keys."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_settings(self)
         seconds(self.poll_interval, "poll_interval")
 
     def check(self, reading: Reading) -> None:
-        bucket = Bucket(self, _PRODUCER_TIMEOUT_SECONDS)
+        bucket = Bucket(self.connection, _PRODUCER_TIMEOUT_SECONDS)
         listing = self._listing(bucket)
         while not reading.follow and not listing.next_page():
             if not listing.is_midway:
@@ -52,13 +40,13 @@ class S3(Source, frozen=True, kw_only=True):
                 raise BadSetting(f"there is no object{excluded} under {place}", "prefix" if self.prefix else "bucket")
 
     def open(self, reading: Reading) -> Reader:
-        bucket = Bucket(self, _PRODUCER_TIMEOUT_SECONDS)
+        bucket = Bucket(self.connection, _PRODUCER_TIMEOUT_SECONDS)
         return ObjectReader(self, bucket, self._listing(bucket), seconds(self.poll_interval), reading)
 
     def read(self, piece: Piece) -> bytes:
         version = msgspec.msgpack.decode(piece.reference, type=Version)
         try:
-            return read_range(Bucket(self, _WORKER_TIMEOUT_SECONDS), version, piece.start, piece.end)[0]
+            return read_range(Bucket(self.connection, _WORKER_TIMEOUT_SECONDS), version, piece.start, piece.end)[0]
         except (Vanished, Damaged):
             raise Unreachable(f"{piece.name} is no longer the object that was planned") from None
 
