@@ -18,7 +18,7 @@ def log(tmp_path):
 
 
 def piece_of(log):
-    reference = Reference(str(log), edges_checksum(in_memory(CONTENT), 7, 15))
+    reference = Reference(bytes(log), edges_checksum(in_memory(CONTENT), 7, 15))
     return Piece("shard", log.name, 7, 15, 0, reference=msgspec.msgpack.encode(reference))
 
 
