@@ -1,4 +1,4 @@
-"""Each target beside its driver's own bulk path: python -m bench.targets [--events N] [NAME ...]
+"""Each target beside its driver's own bulk path: python -m bench.targets [--events N] [--rounds N] [NAME ...]
 
 Both sides get the same events as dictionaries, a batch at a time, keep their connection, and make each batch durable.
 The driver's side has no marker, no staging and no search for refused events. Rates are by the wall clock, the best of
@@ -31,7 +31,7 @@ from tests.servers import postgres
 from tests.targets.receiver import Receiver
 from tests.targets.servers import CLICKHOUSE_LOGIN, clickhouse_server, opensearch_server
 
-BATCH, SLICE, ROUNDS, REQUEST = 25_000, 1000, 3, 5000
+BATCH, SLICE, REQUEST = 25_000, 1000, 5000
 FIELDS = ["__time__", "client", "method", "path", "status", "bytes", "agent"]
 
 Events = list[dict[str, str]]
@@ -172,6 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", default=list(stores), help=", ".join(stores))
     parser.add_argument("--events", type=int, default=200_000)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     events = access_events(arguments.events)
     print("| Target | shardmill, events/s | Driver alone, events/s | Ratio |\n|---|--:|--:|--:|")
@@ -179,7 +180,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             for case, section, driver in stores[name](Path(folder)):
                 sides = (writer(section, Path(folder)), driver)
-                ours, theirs = map(max, zip(*([rate(s, events) for s in sides] for _ in range(ROUNDS)), strict=True))
+                rounds = [[rate(side, events) for side in sides] for _ in range(arguments.rounds)]
+                ours, theirs = map(max, zip(*rounds, strict=True))
                 print(f"| {name}, {case} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.0%} |", flush=True)
 
 
