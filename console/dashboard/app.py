@@ -18,7 +18,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from console.dashboard.guard import HEALTH_PATH, Guard
-from console.dashboard.plotly_bundle import plotly_bundle, serve_plotly
+from console.dashboard.plotly_bundle import PLOTLY_URL, serve_plotly
 from console.dashboard.rendering import render
 from console.dashboard.site import NeverRan, OutOfReach, Site
 from console.dashboard.views import alerts, failures, figures, queries, rules
@@ -107,7 +107,7 @@ def make_app(site: Site, login: str | None) -> ASGIApp:
 
     routes = [
         *(route(call, view) for call, view in VIEWS.items()),
-        Route(plotly_bundle().url, serve_plotly),
+        Route(PLOTLY_URL, serve_plotly),
         Mount("/static", StaticFiles(packages=[("console.dashboard", "static")])),
     ]
     app = Starlette(

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
 from console.dashboard.parameters import RANGES
-from console.dashboard.plotly_bundle import plotly_bundle
+from console.dashboard.plotly_bundle import PLOTLY_URL
 from console.dashboard.visit import Visit
 from console.dashboard.wording import FILTERS
 
@@ -21,7 +21,7 @@ def _templates() -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters |= FILTERS
-    templates.globals |= {"ranges": RANGES, "plotly": plotly_bundle()}
+    templates.globals |= {"ranges": RANGES, "plotly_url": PLOTLY_URL}
     return templates
 
 

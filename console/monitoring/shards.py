@@ -24,7 +24,8 @@ def read_shards(history: History, present: Present, start: float, end: float, li
                 total.ingest += counts.ingest
                 total.failed += counts.failed
                 total.size += counts.size
-                total.lag = max(total.lag, counts.lag)
+                if counts.lag > total.lag:
+                    total.lag = counts.lag
     rows = [
         ShardFigures(
             name or OTHERS, each.ingest, each.failed, each.size, each.lag / 1000, lags.get(name, 0), backlogs[name]

@@ -26,7 +26,7 @@ Steps = dict[int, Counter[str]]
 """Figures by the time at which their step begins. Steps without any are left out."""
 
 _decode_steps = msgspec.json.Decoder(dict[int, dict[str, int]], strict=False).decode
-_decode_shards = msgspec.json.Decoder(dict[str, ShardCounts]).decode
+_decode_shard_counts = msgspec.json.Decoder(list[ShardCounts]).decode
 
 
 class Group(NamedTuple):
@@ -66,9 +66,11 @@ class History:
 
     def shards_in(self, time: int, period: int) -> dict[str, ShardCounts]:
         """Shards past a period's limit are added up under the name ''."""
-        return _decode_shards(
-            run_script(self.client, "read_shards", self.keys, {"key": self._shards_key(time, period)})
-        )
+        if not (found := run_script(self.client, "read_shards", self.keys, {"key": self._shards_key(time, period)})):
+            return {}
+        names, figures = found
+        counts = _decode_shard_counts(b"[[%b]]" % figures.replace(b" ", b","))
+        return dict(zip(msgspec.json.decode(names), counts, strict=True))
 
     def latencies(self) -> Counter[str]:
         """Of the live job since its first run."""

@@ -18,13 +18,20 @@ def hover_text(page, chart):
 def test_figures_and_controls_do_not_wait_for_the_chart_library(page, shop):
     held = []
     page.route("**/vendor/*", lambda route: held.append(route))
-    page.goto(shop.url)
+    page.goto(shop.url, wait_until="domcontentloaded")
     expect(page.locator(".figure .value")).to_have_text(["100", "90", "3", "90%", "0 s", "0 bytes"])
     page.get_by_role("link", name="30d").click()
     expect(page.get_by_text("Last 30 d")).to_be_visible()
     assert page.url.endswith("?range=30d")
     assert "immutable" in shop.http.head(held[0].request.url).headers["cache-control"]
     held[0].abort()
+
+
+def test_the_chart_library_starts_outside_its_wrapper_and_without_maps(page, shop):
+    page.goto(shop.url)
+    expect(page.locator(".chart .cartesianlayer")).to_have_count(9)
+    assert page.evaluate("() => Object.keys(Plotly.PlotSchema.get().traces).sort()") == ["bar", "scatter"]
+    assert not page.evaluate("() => 'moduleName' in window")
 
 
 def test_graphs_show_time_and_value_switch_units_and_take_a_range_by_calendar(page, shop):

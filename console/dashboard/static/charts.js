@@ -1,4 +1,4 @@
-// Draws each element that has a `data-chart`. The library is large, so it loads only after the figures are on screen.
+// Draws each element that has a `data-chart`. The library is large, so nothing else waits for it.
 
 import { localTime } from "./times.js";
 import { hoverText, ticks } from "./units.js";
@@ -18,9 +18,7 @@ function loadLibrary() {
       library = undefined; // The next refresh tries again.
       resolve();
     };
-    const start = () => requestAnimationFrame(() => setTimeout(() => document.head.append(script)));
-    if (document.readyState === "complete") start();
-    else addEventListener("load", start);
+    document.head.append(script);
   });
   return library;
 }

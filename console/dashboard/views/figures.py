@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -87,7 +88,9 @@ def jobs_page(visit: Visit) -> Response:
 def overview_page(visit: Visit) -> Response:
     span, monitor = span_of(visit.asked), visit.job.monitor
     throughput = choice(visit.asked, "throughput", _THROUGHPUT)
-    series = monitor.series(span.start, span.end)
+    with ThreadPoolExecutor(1) as beside:  # Each works out its figures while Redis reads those of the other.
+        shards = beside.submit(monitor.shards, span.start, span.end, limit=5)
+        series = monitor.series(span.start, span.end)
     graphs = []
     for id, graph in _graphs(throughput).items():
         lines = [Series(name, series.values[figure], colour) for figure, (name, colour) in graph.lines.items()]
@@ -105,7 +108,7 @@ def overview_page(visit: Visit) -> Response:
         totals=series.totals,
         graphs=graphs,
         throughput=throughput,
-        shards=monitor.shards(span.start, span.end, limit=5),
+        shards=shards.result(),
         exceptions=monitor.exceptions(span.start, span.end),
         cluster=cluster(visit.site.client),
         firing=firing(visit.job),

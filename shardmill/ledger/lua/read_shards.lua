@@ -1,6 +1,3 @@
--- Returns a period's figures per shard as JSON, which a client reads many times faster than a long reply.
-local fields, shards = redis.call('HGETALL', args.key), {}
-for place = 1, #fields, 2 do
-  shards[#shards + 1] = cjson.encode(fields[place]) .. ':[' .. string.gsub(fields[place + 1], ' ', ',') .. ']'
-end
-return '{' .. table.concat(shards, ',') .. '}'
+-- Returns a period's shards and their figures as two texts, which is many times faster than a long reply.
+local names = redis.call('HKEYS', args.key)
+if #names > 0 then return {cjson.encode(names), table.concat(redis.call('HVALS', args.key), '],[')} end
