@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import urlencode
 
 import msgspec
@@ -48,10 +48,20 @@ _FAULT_OF_CONTENT = re.compile(
     "|ILLEGAL_DIVISION|FUNCTION_THROW_IF_VALUE_IS_NON_ZERO|CANNOT_INSERT_NULL_IN_ORDINARY_COLUMN"
 )
 _KINDS = {"ACCESS_DENIED": "Unauthorized", "READONLY": "Unauthorized", "UNKNOWN_SETTING": "Misconfigured"}
-
-_described: dict[tuple[str, str], tuple[Answer, list[list[Any]]]] = {}
-_recent_shapes: dict[bytes, tuple[Shape, float]] = {}
 _SHAPE_SECONDS = 1
+
+
+class _Seen(NamedTuple):
+    """A table as this process last found it."""
+
+    statement: Answer
+    description: list[Any]
+    shape: Shape
+    trusted_until: float
+
+
+_seen: dict[bytes, _Seen] = {}
+"""By the target's settings."""
 
 
 class ClickHouse(WebTarget, frozen=True, kw_only=True):
@@ -117,9 +127,12 @@ class _Table:
 
     def read_shape(self) -> Shape | None:
         """None if there is no such table."""
-        if not (found := self._describe()):
+        seen, statement = _seen.pop(self._settings, None), self._post({}, f"SHOW CREATE TABLE {self._name}".encode())
+        # The system tables are slow, so they are asked only when the table's statement has changed, or is hidden.
+        description = seen.description if seen and seen.statement == statement and statement.status == 200 else []
+        if not (description := description or self._describe()):
             return None
-        engine, definition, columns = found[0]
+        engine, definition, columns = description
         if self._target.delivery == "exactly_once" and not self._deduplicates(engine, definition):
             mend = f"run ALTER TABLE {self._name} MODIFY SETTING {_WINDOW} = {_WINDOW_INSERTS}"
             raise Unavailable(
@@ -132,18 +145,18 @@ class _Table:
             name for name in required if len(required) == 1 and (name == WHOLE_EVENT or types[name].startswith("JSON"))
         ]
         shape = Shape(Fit.of(self._target, list(types), holds_events), types)
-        _recent_shapes[self._settings] = shape, time.monotonic() + _SHAPE_SECONDS
+        _seen[self._settings] = _Seen(statement, description, shape, time.monotonic() + _SHAPE_SECONDS)
         return shape
 
     def insert_unchanged(self, whole: tuple[str, bytes] | None) -> bool:
         """Insert a batch whose events are rows as they stand, by a shape read a moment ago. False if that fails."""
-        shape, expires = _recent_shapes.get(self._settings, (None, 0))
-        if not whole or not shape or time.monotonic() > expires or not shape.takes_as_they_are(whole[1]):
+        seen = _seen.get(self._settings)
+        if not (whole and seen and time.monotonic() <= seen.trusted_until and seen.shape.takes_as_they_are(whole[1])):
             return False
-        del _recent_shapes[self._settings]  # An error may mean that the table has changed.
+        del _seen[self._settings]  # An error may mean that the table has changed.
         with suppress(Rejected):
             self.insert(*whole)
-            _recent_shapes[self._settings] = shape, expires
+            _seen[self._settings] = seen
             return True
         return False
 
@@ -174,18 +187,14 @@ class _Table:
                 return msgspec.json.Decoder(list[Any]).decode_lines(answer.body)
         raise self._endpoint.trouble(answer, _KINDS.get(_error_name(answer)))
 
-    def _describe(self) -> list[list[Any]]:
-        """The system tables are slow, so they are asked only when the table's statement has changed, or is hidden."""
-        key, statement = (self._endpoint.host, self._name), self._post({}, f"SHOW CREATE TABLE {self._name}".encode())
-        last, found = _described.get(key, (None, []))
-        if statement.status != 200 or statement != last or not found:
-            found = self.select(
-                f"SELECT engine, engine_full, (SELECT groupArray([name, type, default_kind]) FROM system.columns"
-                f" WHERE database = {self.database} AND table = {self._table} AND default_kind IN ('', 'DEFAULT'))"
-                f" FROM system.tables WHERE database = {self.database} AND name = {self._table}"
-            )
-            _described[key] = statement, found
-        return found
+    def _describe(self) -> list[Any]:
+        """The table's engine, the engine's definition and the columns, or nothing."""
+        found = self.select(
+            f"SELECT engine, engine_full, (SELECT groupArray([name, type, default_kind]) FROM system.columns"
+            f" WHERE database = {self.database} AND table = {self._table} AND default_kind IN ('', 'DEFAULT'))"
+            f" FROM system.tables WHERE database = {self.database} AND name = {self._table}"
+        )
+        return found[0] if found else []
 
     def _deduplicates(self, engine: str, definition: str) -> bool:
         if not engine.endswith("MergeTree"):
