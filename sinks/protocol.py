@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 from urllib.parse import quote
 
 import msgspec
@@ -65,6 +65,9 @@ class Draft(Protocol):
 
 class Target(Settings, frozen=True, kw_only=True):
     """A destination's settings. Each subclass states its guarantee."""
+
+    default_max_wait: ClassVar[float] = 0.25
+    """For how many seconds a live batch may fill, unless the job sets `batch.max_wait`. The longest of a job counts."""
 
     types: dict[str, str] = msgspec.field(default_factory=dict)
     """Fields to turn into `int`, `float`, `bool`, `time` or `text`. An event that does not fit is a dead letter."""
