@@ -4,13 +4,13 @@ import base64
 import codecs
 import re
 from collections import Counter
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
 from msgspec.json import encode
 
 from console.messages import count_of, excerpt, printable
+from console.monitoring.wording import time_of
 from shardmill.letters import Letter, LetterStore
 
 _SHOWN_GROUPS = 20
@@ -20,7 +20,7 @@ _PARTICULARS = re.compile(r"'.*'|\".*\"|\d+")
 
 def write_json_lines(store: LetterStore, out: BinaryIO) -> None:
     for bundle in store.bundles():
-        failed_at = f"{datetime.fromtimestamp(bundle.failed_at, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        failed_at = time_of(bundle.failed_at)
         for letter in bundle.letters():
             fields = {"shard": letter.name, "offset": letter.offset, "failed_at": failed_at}
             fields |= {"stage": letter.stage, "line": letter.line, "reason": letter.reason}

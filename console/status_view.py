@@ -3,11 +3,10 @@
 import math
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
 from console.messages import count_of, printable, size_of
-from console.monitoring.wording import duration_of
+from console.monitoring.wording import duration_of, time_of
 from console.summary import describe_figures, describe_misses
 
 WATCH_SECONDS = 1
@@ -71,7 +70,7 @@ def _lines(status: dict[str, Any]) -> list[str]:
     lines += describe_misses("script", status["misses"])
     for each in status["backfills"]:
         progress = "" if each["state"] == "done" else f", {each['progress']:.0%}"
-        lines.append(f"Backfill {_time(each['from'])} to {_time(each['to'])}: {each['state']}{progress}")
+        lines.append(f"Backfill {time_of(each['from'])} to {time_of(each['to'])}: {each['state']}{progress}")
     return lines + _shard_lines(status["shards"])
 
 
@@ -88,7 +87,3 @@ def _shard_lines(shards: list[dict[str, Any]]) -> list[str]:
             for shard in shown
         ),
     ]
-
-
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -16,7 +16,7 @@ from shardmill.errors import Unavailable
 from shardmill.job.variables import hide_passwords
 from shardmill.ledger.lane import Lane
 from shardmill.ledger.metrics import Incident, Report
-from shardmill.ledger.views import OpenBatch, View
+from shardmill.ledger.views import OpenBatch, View, checkpoints
 from shardmill.sources.protocol import Acknowledging, Cut, Damaged, Reader, Survey
 
 MAX_PIECES = 1000
@@ -55,7 +55,7 @@ class SourcePlanner:
 
     def look(self, view: View) -> None:
         if self._acknowledge:
-            self._acknowledge(self._checkpoints(view))
+            self._acknowledge(checkpoints(self._lane.shards.values(), self._lane.batches(view.batches)))
         if self._stopped or time.monotonic() < self._retry_at:
             return
         self._begun = view.begun
@@ -135,13 +135,6 @@ class SourcePlanner:
         else:
             if shard == self._failed_shard:
                 self._failed_shard = ""
-
-    def _checkpoints(self, view: View) -> dict[str, int]:
-        reached = {id: shard.cursors.get(LIVE, 0) for id, shard in self._lane.shards.items()}
-        for batch in self._lane.batches(state for state in view.batches if state.lane == LIVE):
-            for piece in batch.pieces:
-                reached[piece.shard] = min(piece.start, reached.get(piece.shard, 0))
-        return reached
 
     def _recover(self, batch: Batch, payload: Payload) -> Report | None:
         self._by_reference = False

@@ -14,7 +14,7 @@ from shardmill.broker import CATCH_UP_QUEUE, LIVE_QUEUE
 from shardmill.errors import InvalidInput
 from shardmill.job.spec import Spec
 from shardmill.ledger import metrics
-from shardmill.ledger.connection import Client
+from shardmill.ledger.connection import Client, server_time
 from shardmill.ledger.history import KEPT_SECONDS, MINUTE, History, added_up
 from shardmill.ledger.job import JobLedger, find_ledger
 from shardmill.ledger.keys import BROKER_PREFIX, JOBS
@@ -55,10 +55,7 @@ class Monitor:
         self.history = History(client, self.ledger.keys)
 
     def now(self) -> float:
-        if self._clock:
-            return self._clock()
-        seconds, microseconds = self.client.time()
-        return float(seconds + microseconds / 1e6)
+        return self._clock() if self._clock else server_time(self.client)
 
     def present(self) -> Present:
         return Present(self.ledger, self.now())
@@ -113,7 +110,7 @@ class Monitor:
         """The script, source and targets that the live job last ran with, or else a backfill, or those of a version."""
         for lanes in ("live", "any"):
             for host in self.ledger.hosts():
-                names = [LIVE] if lanes == "live" else [name.decode() for name in self.client.smembers(host.keys.lanes)]
+                names = [LIVE] if lanes == "live" else list(host.lane_reports())
                 for name in names:
                     wanted = version or self.client.hget(host.keys.lane + name, "spec")
                     if packed := wanted and self.client.hget(host.keys.specs, wanted):

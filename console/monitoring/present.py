@@ -4,44 +4,25 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
-import msgspec
-
 from console.monitoring.figures import Backfill, State
-from shardmill.batch import LIVE, REPLAY, Batch, Claim, Piece
+from shardmill.batch import LIVE, REPLAY, Batch, Piece
 from shardmill.ledger import views
 from shardmill.ledger.job import JobLedger
 from shardmill.ledger.lane import LEASE_SECONDS
 from shardmill.ledger.metrics import Incident, shard_label
 from shardmill.ledger.sampling import held_incidents
-
-
-class LaneReport(msgspec.Struct, frozen=True):
-    """What a lane's producer last said; see `Producer._report` and `Sampler.report`."""
-
-    expires: int = 0
-    claim: Claim = Claim()
-    hostname: str | None = None
-    follow: bool = False
-    finished: bool = False
-    stopping: bool = True
-    backlog: int = 0
-    oldest: float | None = None
-    trend: float = 0
-    waiting: dict[str, float] = {}
-    trouble: tuple[float, str] | None = None
-    alone_since: float | None = None
+from shardmill.ledger.views import LaneReport
 
 
 class Host:
     def __init__(self, ledger: JobLedger, now: float) -> None:
         self.ledger, self._now = ledger, now
         self.view = views.poll(ledger.client, ledger.keys, LIVE)
-        names = sorted(name.decode() for name in ledger.client.smembers(ledger.keys.lanes))
-        self.lanes = {name: self._read_lane(name) for name in names}
+        self.lanes = ledger.lane_reports()
         self.live = self.lanes.get(LIVE, LaneReport(finished=True))
 
     def is_owned(self, lane: LaneReport) -> bool:
-        return lane.expires > self._now * 1000
+        return lane.is_owned(self._now)
 
     @property
     def dead_since(self) -> float | None:
@@ -73,17 +54,16 @@ class Host:
 
     @cached_property
     def shards(self) -> list[dict[str, Any]]:
-        """A shard's checkpoint is where its earliest open piece starts: all before it is delivered."""
-        open_from: dict[str, int] = {}
+        shards = sorted(self.ledger.shards(), key=lambda shard: (shard.name, shard.found))
+        checkpoints = views.checkpoints(shards, self.open)
         arrived: dict[str, float] = {}
         for piece in self.pieces:
-            open_from[piece.shard] = min(piece.start, open_from.get(piece.shard, piece.start))
             arrived[piece.shard] = min(piece.arrived, arrived.get(piece.shard, piece.arrived))
         rows = []
-        for shard in sorted(self.ledger.shards(), key=lambda shard: (shard.name, shard.found)):
-            if shard.gone and shard.id not in open_from:
+        for shard in shards:
+            if shard.gone and shard.id not in arrived:
                 continue
-            checkpoint = open_from.get(shard.id, shard.cursors.get(LIVE, 0))
+            checkpoint = checkpoints[shard.id]
             lag = _age(self._now, [arrived.get(shard.id), self.live.waiting.get(shard.id), self.blind_since])
             place = {"id": shard.id, "name": shard.name, "host": self.live.hostname, "checkpoint": checkpoint}
             rows.append(place | {"backlog_bytes": shard.backlog_bytes(checkpoint), "lag_seconds": lag})
@@ -106,11 +86,6 @@ class Host:
                     )
                 )
         return found
-
-    def _read_lane(self, name: str) -> LaneReport:
-        fields = LaneReport.__struct_fields__
-        values = zip(fields, self.ledger.client.hmget(self.ledger.keys.lane + name, fields), strict=True)
-        return msgspec.convert({field: msgspec.json.decode(value) for field, value in values if value}, LaneReport)
 
 
 class Present:

@@ -1,6 +1,12 @@
 """Figures, for people."""
 
+from datetime import UTC, datetime
+
 from console.messages import size_of
+
+
+def time_of(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def duration_of(seconds: float) -> str:

@@ -11,7 +11,7 @@ from shardmill.batch import Batch, Payload, unpack
 from shardmill.job.spec import Spec
 from shardmill.ledger.connection import Client, run_script
 from shardmill.ledger.keys import Keys
-from shardmill.ledger.metrics import Incident, Report
+from shardmill.ledger.metrics import Report, hold_incident
 from shardmill.ledger.views import HoldKind
 from shardmill.letters import Bundle, Parcel
 
@@ -93,8 +93,7 @@ class Attempt:
     def release(self, kind: HoldKind, problem: str, done: Done | None = None) -> None:
         extras: dict[str, Any] = {}
         if kind != "unreachable":
-            incident = Incident(time.time(), "ERROR", "transform" if kind in ("halted", "died") else "deliver", problem)
-            extras["report"] = Report(incidents=[incident]).for_script()
+            extras["report"] = Report(incidents=[hold_incident(time.time(), kind, problem)]).for_script()
         self._run(
             "release",
             b"" if done is None else msgspec.msgpack.encode(done),

@@ -66,6 +66,12 @@ def check_server(client: Client, url: str) -> list[str]:
     return []
 
 
+def server_time(client: Client) -> float:
+    """Leases and figures go by Redis's clock, since those of hosts may differ."""
+    seconds, microseconds = client.time()
+    return float(seconds + microseconds / 1e6)
+
+
 def run_script(client: Client, name: str, keys: Keys, arguments: dict[str, Any], *blobs: bytes) -> Any:
     return _script(name)(args=[keys.for_scripts, msgspec.json.encode(arguments), *blobs], client=client)
 

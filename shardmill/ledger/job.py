@@ -9,11 +9,10 @@ import msgspec
 
 from shardmill.batch import Batch, Shard, unpack
 from shardmill.errors import ShardmillError
-from shardmill.ledger.connection import Client, run_script
+from shardmill.ledger.connection import Client, run_script, server_time
 from shardmill.ledger.keys import FORMAT, JOBS, Keys
+from shardmill.ledger.views import LaneReport
 from shardmill.letters import LetterStore, Parcel
-
-_REPORTED = ("claim", "follow", "backlog", "oldest", "hostname", "finished")
 
 
 def find_ledger(client: Client, job: str) -> str | None:
@@ -52,17 +51,19 @@ class JobLedger:
     def set_paused(self, paused: bool) -> None:
         self.client.hset(self.keys.meta, "paused", int(paused))
 
+    def lane_reports(self) -> dict[str, LaneReport]:
+        reports, fields = {}, LaneReport.__struct_fields__
+        for name in sorted(lane.decode() for lane in self.client.smembers(self.keys.lanes)):
+            values = zip(fields, self.client.hmget(self.keys.lane + name, fields), strict=True)
+            reports[name] = msgspec.convert(
+                {key: msgspec.json.decode(text) for key, text in values if text}, LaneReport
+            )
+        return reports
+
     def lanes(self) -> dict[str, dict[str, Any]]:
         """Each lane's last report, with `owned` for whether a producer has it now."""
-        seconds, microseconds = self.client.time()
-        lanes = {}
-        for name in sorted(lane.decode() for lane in self.client.smembers(self.keys.lanes)):
-            expires, *values = self.client.hmget(self.keys.lane + name, "expires", *_REPORTED)
-            lanes[name] = {
-                key: value and msgspec.json.decode(value) for key, value in zip(_REPORTED, values, strict=True)
-            }
-            lanes[name]["owned"] = int(expires) > seconds * 1000 + microseconds // 1000
-        return lanes
+        now, reports = server_time(self.client), self.lane_reports()
+        return {name: msgspec.structs.asdict(each) | {"owned": each.is_owned(now)} for name, each in reports.items()}
 
     def shards(self) -> list[Shard]:
         return [msgspec.msgpack.decode(shard, type=Shard) for shard in self.client.hvals(self.keys.shards)]

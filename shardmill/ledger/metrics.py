@@ -20,7 +20,7 @@ import msgspec
 
 from shardmill.ledger.connection import Client, run_script
 from shardmill.ledger.keys import Keys
-from shardmill.ledger.views import as_counts
+from shardmill.ledger.views import HoldKind, as_counts
 
 SAMPLE_CHARACTERS = 300
 _MESSAGE_CHARACTERS = 1000
@@ -53,6 +53,10 @@ class Incident(msgspec.Struct, frozen=True, omit_defaults=True):
         pattern = _PARTICULARS.sub("", self.message[:_MESSAGE_CHARACTERS])[:200]
         kind = f"{self.level} {self.action} {self.line} {pattern}"
         return blake2b(kind.encode(errors="replace"), digest_size=5).hexdigest()
+
+
+def hold_incident(now: float, kind: HoldKind | Literal[""], problem: str, count: int = 1) -> Incident:
+    return Incident(now, "ERROR", "transform" if kind in ("halted", "died") else "deliver", problem, count)
 
 
 class ShardCounts(msgspec.Struct, array_like=True, gc=False):

@@ -1,6 +1,6 @@
 """Which workers are there. Producers size their share of the queue by it."""
 
-from shardmill.ledger.connection import Client, run_script
+from shardmill.ledger.connection import Client, run_script, server_time
 from shardmill.ledger.keys import WORKERS, Keys
 
 ANNOUNCE_SECONDS = 3
@@ -14,6 +14,5 @@ def announce(client: Client, worker: str, processes: int, *, present: bool = Tru
 
 def present_workers(client: Client) -> dict[str, int]:
     """The number of processes of each."""
-    seconds, microseconds = client.time()
-    entries = client.zrangebyscore(WORKERS, seconds * 1000 + microseconds // 1000, "+inf")
+    entries = client.zrangebyscore(WORKERS, server_time(client) * 1000, "+inf")
     return {name: int(processes) for processes, _, name in (entry.decode().partition(" ") for entry in entries)}

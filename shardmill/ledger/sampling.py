@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from shardmill.batch import LIVE
 from shardmill.ledger import metrics
 from shardmill.ledger.lane import Lane
-from shardmill.ledger.metrics import Incident, Report
+from shardmill.ledger.metrics import Incident, Report, hold_incident
 from shardmill.ledger.views import OpenBatch
 
 _SAMPLE_SECONDS = 10
@@ -93,7 +93,4 @@ class Sampler:
 def held_incidents(batches: Iterable[OpenBatch], now: float) -> list[Incident]:
     """In the groups in which `Attempt.release` counted them."""
     problems = {state.problem: state.kind for state in batches if state.problem and state.kind != "unreachable"}
-    return [
-        Incident(now, "ERROR", "transform" if kind in ("halted", "died") else "deliver", problem, count=0)
-        for problem, kind in problems.items()
-    ]
+    return [hold_incident(now, kind, problem, count=0) for problem, kind in problems.items()]

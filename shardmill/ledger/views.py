@@ -1,10 +1,12 @@
 """What the ledger shows of one host's work."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 
+from shardmill.batch import LIVE, Batch, Claim, Shard
 from shardmill.ledger.connection import Client, run_script
 from shardmill.ledger.keys import Keys
 
@@ -48,12 +50,40 @@ class View(msgspec.Struct, array_like=True):
     counts: dict[str, int] = {}
 
 
+class LaneReport(msgspec.Struct, frozen=True):
+    """What a lane's producer last said; see `Producer._report` and `Sampler.report`."""
+
+    expires: int = 0
+    claim: Claim = Claim()
+    hostname: str | None = None
+    follow: bool = False
+    finished: bool = False
+    stopping: bool = True
+    backlog: int = 0
+    oldest: float | None = None
+    trend: float = 0
+    waiting: dict[str, float] = {}
+    trouble: tuple[float, str] | None = None
+    alone_since: float | None = None
+
+    def is_owned(self, now: float) -> bool:
+        return self.expires > now * 1000
+
+
 def poll(client: Client, keys: Keys, lane: str) -> View:
     header, batches, counts = run_script(client, "poll", keys, {"lane": lane})
     view = msgspec.json.decode(header, type=View)
     view.batches = sorted((msgspec.json.decode(batch, type=OpenBatch) for batch in batches), key=lambda each: each.id)
     view.counts = as_counts(dict(zip(counts[::2], counts[1::2], strict=True)))
     return view
+
+
+def checkpoints(shards: Iterable[Shard], open_batches: Iterable[Batch]) -> dict[str, int]:
+    """By shard id, the offset before which the live job has delivered all: its earliest open piece, else its cursor."""
+    reached = {shard.id: shard.cursors.get(LIVE, 0) for shard in shards}
+    for piece in (piece for batch in open_batches if batch.lane == LIVE for piece in batch.pieces):
+        reached[piece.shard] = min(piece.start, reached.get(piece.shard, 0))
+    return reached
 
 
 def as_counts(fields: dict[bytes, bytes]) -> Counter[str]:
