@@ -51,7 +51,9 @@ def preview(
 ) -> None:
     """Show what the rules do to each record. It needs no Redis and writes nothing.
 
-    Examples: shardmill preview job.yaml; shardmill preview --rules rules.dsl --json events.jsonl
+    Example: shardmill preview job.yaml
+
+    Example without a job: shardmill preview --rules rules.dsl --json events.jsonl
     """
     from console.authoring.preview import Previewer
     from console.authoring.preview_json import print_as_json
