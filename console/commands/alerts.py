@@ -20,7 +20,7 @@ def alerts(
     ] = None,
     rule: Annotated[str, typer.Option(metavar="NAME", help="Silence only this rule.")] = "",
 ) -> None:
-    """Evaluate a job's alert rules now, notify of what has changed, and show what to do.
+    """Evaluate a job's alert rules now. It notifies of what has changed, and shows what to do.
 
     Example: shardmill alerts job.yaml --silence 2h --rule latency
     """

@@ -20,7 +20,7 @@ def worker(
         typer.Option("--concurrency", "-c", metavar="N|MIN:MAX", help="Processes.", show_default="one for each core"),
     ] = None,
 ) -> None:
-    """Work for every job of the cluster at SHARDMILL_REDIS_URL. It needs no job file.
+    """Work for every job of a cluster. It needs SHARDMILL_REDIS_URL, and no job file.
 
     Example: shardmill worker --concurrency 8
     """
@@ -45,8 +45,8 @@ def worker(
 
 @app.command()
 def flower(
-    job: Annotated[Path | None, typer.Argument(help="A job, to inspect its private Redis.")] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5555,
+    job: Annotated[Path | None, typer.Argument(metavar="JOB", help="A job, to inspect its private Redis.")] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The port to listen on.")] = 5555,
     address: Annotated[
         str, typer.Option(help="Anything but loopback needs SHARDMILL_LOGIN=user:password.")
     ] = "127.0.0.1",
@@ -70,7 +70,7 @@ def flower(
 
 @app.command()
 def migrate(job: JobFile) -> None:
-    """Move a job from its private Redis to the one at SHARDMILL_REDIS_URL.
+    """Move a job to a cluster. Its ledger goes from its private Redis to the one at SHARDMILL_REDIS_URL.
 
     Example: SHARDMILL_REDIS_URL=redis://:password@redis:6379/0 shardmill migrate job.yaml
     """

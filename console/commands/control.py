@@ -20,7 +20,7 @@ def status(
     as_json: AsJson = False,
     watch: Annotated[bool, typer.Option("--watch", help="Show it anew every second, until Ctrl-C.")] = False,
 ) -> None:
-    """Show a job's totals, state, rates, latencies, alerts and shards.
+    """Show how a job is doing. That is its totals, state, rates, latencies, alerts and shards.
 
     Example: shardmill status job.yaml --watch
     """

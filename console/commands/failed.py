@@ -20,7 +20,7 @@ app = typer.Typer(
 
 @app.command("list")
 def list_letters(job: JobFile, as_json: AsJson = False) -> None:
-    """Show failed events: grouped by reason on a terminal, otherwise one JSON object a line.
+    """Show failed events. They are grouped by reason on a terminal, and otherwise one JSON object a line.
 
     Example: shardmill failed list job.yaml --json
     """
@@ -47,7 +47,9 @@ def replay(job: JobFile, workers: Workers = None, as_json: AsJson = False) -> No
 @app.command()
 def purge(
     job: JobFile,
-    older_than: Annotated[str, typer.Option("--older-than", help="An age such as 30d or 12h; 0s means all.")],
+    older_than: Annotated[
+        str, typer.Option("--older-than", metavar="AGE", help="An age such as 30d or 12h; 0s means all.")
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Delete failed events for good, by how long ago they last failed.

@@ -12,8 +12,12 @@ app = typer.Typer()
 
 
 @app.command()
-def health(job: Annotated[Path | None, typer.Argument(help="Ask about this job's producer instead.")] = None) -> None:
-    """Exit 0 if a worker on this host has been in touch with Redis in the last few seconds, else 1.
+def health(
+    job: Annotated[Path | None, typer.Argument(metavar="JOB", help="Ask about this job's producer instead.")] = None,
+) -> None:
+    """Tell whether this host's worker or producer is alive.
+
+    It exits 0 if a worker on this host has been in touch with Redis in the last few seconds, else 1.
 
     Example: shardmill health job.yaml
     """

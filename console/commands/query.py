@@ -16,9 +16,12 @@ def query(
     target: Annotated[str, typer.Argument(metavar="TARGET", help="A logstore or files target, or metrics.")],
     text: Annotated[str, typer.Argument(metavar="QUERY", help="A search statement, then optionally '|' and SQL.")],
     start: Annotated[
-        str | None, typer.Option("--from", help="15m (ago), 2026-03-01, 2026-03-01T12:00:00Z or Unix seconds.")
+        str | None,
+        typer.Option("--from", metavar="TIME", help="15m (ago), 2026-03-01, 2026-03-01T12:00:00Z or Unix seconds."),
     ] = None,
-    end: Annotated[str | None, typer.Option("--to", help="The end, which is excluded. Also: now.")] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="The end, which is excluded. Also: now.")
+    ] = None,
     zone: Annotated[
         str, typer.Option(help="The zone in which times are read and shown: Asia/Shanghai, +08:00.")
     ] = "UTC",

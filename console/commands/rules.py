@@ -107,7 +107,7 @@ def _parameters(written: list[str]) -> dict[str, str]:
 
 @app.command()
 def check(job: JobFile) -> None:
-    """Validate a job and its script, and reach its source, targets, resources and Redis. It changes nothing.
+    """Validate a job and its script. It also reaches the source, targets, resources and Redis, and changes nothing.
 
     Example: shardmill check job.yaml
     """
@@ -166,7 +166,7 @@ def init(
     folder: Annotated[Path, typer.Option("--dir", metavar="FOLDER", help="Where to write the job.")] = Path(),
     encoding: Encoding = None,
 ) -> None:
-    """Write a starter job, rules and a test for a sample file, or for a small sample of its own. It never overwrites.
+    """Write a starter job, rules and a test for a sample file. Without one it writes a sample. It never overwrites.
 
     It knows JSON Lines, CSV, nginx and Apache access logs, syslog, logfmt and Java stack traces.
 

@@ -23,7 +23,7 @@ def run(job: JobFile, follow: Follow = False, workers: Workers = None, as_json: 
 
 @app.command()
 def produce(job: JobFile, follow: Follow = False, as_json: AsJson = False) -> None:
-    """Feed a job to the workers of the cluster at SHARDMILL_REDIS_URL.
+    """Feed a job to the workers of a cluster. It needs SHARDMILL_REDIS_URL.
 
     Example: shardmill produce job.yaml --follow
     """
@@ -37,8 +37,10 @@ def produce(job: JobFile, follow: Follow = False, as_json: AsJson = False) -> No
 @app.command()
 def backfill(
     job: JobFile,
-    start: Annotated[str, typer.Option("--from", help="2026-03-01, 2026-03-01T12:00:00Z, Unix seconds, or 2d (ago).")],
-    end: Annotated[str, typer.Option("--to", help="The end, which is excluded. Also: now.")],
+    start: Annotated[
+        str, typer.Option("--from", metavar="TIME", help="2026-03-01, 2026-03-01T12:00:00Z, Unix seconds, or 2d (ago).")
+    ],
+    end: Annotated[str, typer.Option("--to", metavar="TIME", help="The end, which is excluded. Also: now.")],
     again: Annotated[bool, typer.Option("--again", help="Also deliver records that were delivered before.")] = False,
     rate: Annotated[str | None, typer.Option(help="At most so many events (5000) or bytes (2MB) a second.")] = None,
     workers: Workers = None,

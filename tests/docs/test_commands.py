@@ -66,6 +66,14 @@ def test_the_help_of_a_command_has_an_example_of_it(name):
     assert [word for example in examples for word in unknown_words(example)] == []
 
 
+@pytest.mark.parametrize("group", [(), ("failed",)])
+def test_the_list_of_commands_cuts_no_summary_short(job, group):
+    job.env["COLUMNS"] = "80"
+    listed = job.command(*group, "--help").stdout.partition("Commands:")[2]
+    assert listed.strip()
+    assert "..." not in listed
+
+
 def test_the_version_is_printed(job):
     assert re.fullmatch(r"shardmill \d+\.\d+\S*\n", job.command("--version").stdout)
 
