@@ -1,6 +1,6 @@
 """What a destination provides. A batch's events are staged as the rules produce them, then published at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -21,7 +21,12 @@ class Placement:
     """The name of a file that the producer leaves in each target folder, for workers to know the folder by."""
 
 
-def _refuse_nothing(event: bytes, reason: str) -> None:
+class Refuse(Protocol):
+    def __call__(self, event: bytes, reason: str, ordinal: int | None = None) -> None:
+        """`event` is its JSON. Given its `ordinal`, the dead letter names the record that it came from."""
+
+
+def _refuse_nothing(event: bytes, reason: str, ordinal: int | None = None) -> None:
     raise ValueError(reason)
 
 
@@ -34,9 +39,9 @@ class Delivery:
     attempt: int
     """Counts from 1. Two attempts may run at the same time."""
     clock: float
-    refuse: Callable[[bytes, str], None] = _refuse_nothing
-    """Call it with an event's JSON and the reason if the store will never take that event, which becomes a dead
-    letter. Every attempt whose `publish` returns must have refused the same events."""
+    refuse: Refuse = _refuse_nothing
+    """Call it for an event that the store will never take, which becomes a dead letter. Every attempt whose `publish`
+    returns must have refused the same events."""
     misfits: set[int] = field(default_factory=set)
     """The ordinals of the events that `types` has refused so far. The others keep theirs, should `types` be mended."""
 
@@ -114,4 +119,4 @@ class _Typed:
 
     def _refuse(self, index: int, event: bytes, reason: str) -> None:
         self._delivery.misfits.add(self._count + index)
-        self._delivery.refuse(event, reason)
+        self._delivery.refuse(event, reason, self._count + index)

@@ -1,16 +1,44 @@
 """A batch's drafts at all its targets. One target's trouble does not keep the others from being written."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+
+import msgspec
 
 from shardmill.batch import Piece
 from shardmill.errors import NotEquipped, ShardmillError
 from shardmill.job.variables import hide_passwords
 from shardmill.ledger.attempt import Done, Written
-from shardmill.letters import Bundler, Letter
+from shardmill.letters import Bundle, Bundler, Letter
 from sinks.protocol import Delivery, Draft, Target
+
+Origins = Mapping[int | None, tuple[Piece, int]]
+"""By an event's ordinal at its target, the piece and the offset of the record that it came from."""
+
+
+class _Refusals:
+    """One target's dead letters. They stand at the batch's first record until they are traced to their own."""
+
+    def __init__(self, delivery: Delivery, first: Piece) -> None:
+        self._target, self._first = delivery.target, first
+        self._key = f"{delivery.batch}:{delivery.target}"
+        self.bundler = Bundler(self._key)
+        self.ordinals: list[int | None] = []
+
+    def add(self, event: bytes, reason: str, ordinal: int | None = None) -> None:
+        first, reason = self._first, hide_passwords(f"target '{self._target}' refused the event: {reason}")
+        self.bundler.add(Letter(first.shard, first.name, first.start, "deliver", reason, event, target=self._target))
+        self.ordinals.append(ordinal)
+
+    def traced(self, origins: Origins) -> list[Bundle]:
+        bundler = Bundler(self._key)
+        letters = (letter for bundle in self.bundler.bundles() for letter in bundle.letters())
+        for letter, ordinal in zip(letters, self.ordinals, strict=True):
+            piece, offset = origins.get(ordinal, (self._first, self._first.start))
+            bundler.add(msgspec.structs.replace(letter, shard=piece.shard, name=piece.name, offset=offset))
+        return bundler.bundles()
 
 
 class Drafts:
@@ -19,7 +47,7 @@ class Drafts:
     ) -> None:
         self._targets, self._delivery, self._first = targets, delivery, first
         self._drafts: dict[str, Draft] = {}
-        self._refused: dict[str, Bundler] = {}
+        self._refused: dict[str, _Refusals] = {}
         self.done = dict(done)
         self.errors: dict[str, Exception] = {}
 
@@ -43,7 +71,14 @@ class Drafts:
             if name not in self.done and name not in self.errors:
                 with self._noting_errors(name):
                     draft = self._drafts.get(name)
-                    self.done[name] = Written(draft.publish(), self._refused[name].bundles()) if draft else Written()
+                    size = draft.publish() if draft else 0
+                    self.done[name] = Written(size, self._refused[name].bundler.bundles() if draft else [])
+
+    def trace_refusals(self, find: Callable[[str, Collection[int]], Origins]) -> None:
+        """After `publish`. `find` gets a target and the ordinals that it has refused, if there are any."""
+        for name, refusals in self._refused.items():
+            if name in self.done and (ordinals := {each for each in refusals.ordinals if each is not None}):
+                self.done[name] = Written(self.done[name].size, refusals.traced(find(name, ordinals)))
 
     def close(self) -> None:
         while self._drafts:
@@ -58,14 +93,9 @@ class Drafts:
         return hide_passwords("; ".join(f"target '{name}': {_describe(error)}" for name, error in self.errors.items()))
 
     def _begin(self, name: str) -> Draft:
-        delivery, first = self._delivery(name), self._first
-        refused = self._refused[name] = Bundler(f"{delivery.batch}:{name}")
-
-        def refuse(event: bytes, reason: str) -> None:
-            reason = hide_passwords(f"target '{name}' refused the event: {reason}")
-            refused.add(Letter(first.shard, first.name, first.start, "deliver", reason, event, target=name))
-
-        return self._targets[name].begin(replace(delivery, refuse=refuse))
+        delivery = self._delivery(name)
+        self._refused[name] = _Refusals(delivery, self._first)
+        return self._targets[name].begin(replace(delivery, refuse=self._refused[name].add))
 
     @contextmanager
     def _noting_errors(self, name: str) -> Iterator[None]:

@@ -26,7 +26,7 @@ def write(section, folder, events, batch="b1", attempt=1, *, name="default", bef
     """Return the events that were refused, each with the reason."""
     target, placement, refused = build(section), Placement(Path(folder), ".shardmill-test"), []
 
-    def refuse(event, reason):
+    def refuse(event, reason, ordinal=None):
         refused.append((json.loads(event), reason))
 
     target.prepare(placement)
