@@ -65,7 +65,7 @@ def check_table(target: "Postgres") -> None:
 
 
 def copy_batch(target: "Postgres", spool: Spool) -> None:
-    timeout, batch = seconds(target.timeout), spool.delivery.event_id_prefix
+    timeout, batch = seconds(target.timeout), spool.delivery.batch_key
     misfits = dict.fromkeys(spool.delivery.misfits, "it did not fit 'types' when its batch was written")
     with connected(expand(target.url), timeout) as (connection, watchdog):
         table = _find_table(connection, target)

@@ -44,11 +44,18 @@ class Delivery:
     returns must have refused the same events."""
     misfits: set[int] = field(default_factory=set)
     """The ordinals of the events that `types` has refused so far. The others keep theirs, should `types` be mended."""
+    vanished: int = 0
+    """How many of the batch's pieces the source has lost. An earlier attempt may have had their events."""
+
+    @property
+    def batch_key(self) -> str:
+        """Names this batch at this target, in ASCII."""
+        return f"{self.batch}:{quote(self.target, safe='')}:"
 
     @property
     def event_id_prefix(self) -> str:
-        """Names this batch at this target, in ASCII."""
-        return f"{self.batch}:{quote(self.target, safe='')}:"
+        """Events after a lost piece move up to the ordinals of others, and under their ids would pass for written."""
+        return f"{self.batch_key}less-{self.vanished}:" if self.vanished else self.batch_key
 
     def event_id(self, ordinal: int) -> str:
         """Unique among all jobs and targets, and the same in every attempt. `Spool` gives each event's ordinal."""

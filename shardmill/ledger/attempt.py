@@ -52,6 +52,11 @@ class Claimed:
     done: Done | None
     """Set once a target has been unavailable for the batch: all others are listed."""
 
+    @property
+    def vanished(self) -> int:
+        """How many pieces the producer has found to be gone from the source."""
+        return sum(bool(self.batch.pieces[index].reference) and not data for index, data in self.payload.items())
+
 
 class Attempt:
     def __init__(self, client: Client, job: str, host: str, batch: str, holder: str) -> None:
