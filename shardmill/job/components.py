@@ -21,6 +21,9 @@ class Components(Generic[C]):
     def build(self, section: object, *keys: str) -> C:
         name = section.get("type") if isinstance(section, Mapping) else None
         if not isinstance(section, Mapping) or not isinstance(name, str):
+            for key in section if isinstance(section, Mapping) and "type" not in section else ():
+                if str(key).lower() == "type":
+                    raise BadSetting(f"unknown key '{key}'; did you mean 'type'?", *keys, key)
             raise BadSetting(f"expected settings with a 'type', one of {', '.join(self.built_in)}", *keys)
         return convert({key: value for key, value in section.items() if key != "type"}, self._find(name, keys), *keys)
 

@@ -1,14 +1,14 @@
 """A YAML file that remembers on which line each key stands."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from shardmill.errors import InvalidInput
 from shardmill.job.settings import BadSetting, KeyPath
+from shardmill.job.yaml_loader import Loader, explain
 
 MAX_FILE_BYTES = 4 << 20
 
@@ -28,34 +28,22 @@ def read_text(path: Path) -> str:
     return text
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-                key.tag = "tag:yaml.org,2002:str"  # A target may be called 404 or `no`.
-        return super().construct_mapping(node, deep)
-
-
 class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
+        text = read_text(path)
         try:
-            loader = _Loader(read_text(path))
+            loader = Loader(text)
             self._root = loader.get_single_node()
             self.content: object = self._root and loader.construct_document(self._root)
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else None
-            raise InvalidInput(f"invalid YAML: {error.problem}{_advice(error)}", str(path), line) from None
-        except (yaml.YAMLError, ValueError) as error:
-            raise InvalidInput(f"invalid YAML: {str(error).splitlines()[0]}", str(path)) from None
-        except RecursionError:
-            raise InvalidInput("invalid YAML: nested too deeply", str(path)) from None
+            cause, line = explain(error, text)
+            raise InvalidInput(f"invalid YAML: {cause}", str(path), line) from None
+        except yaml.reader.ReaderError as error:
+            cause = f"invalid YAML: there is a control character, U+{error.character:04X}; save the file as UTF-8 text"
+            raise InvalidInput(cause, str(path), text.count("\n", 0, error.position) + 1) from None
+        except ValueError as error:
+            raise InvalidInput(f"invalid YAML: {error}", str(path)) from None
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:
@@ -65,6 +53,11 @@ class Document:
             where = ".".join(map(str, error.keys))
             cause = f"{where}: {error.cause}" if where else error.cause
             raise InvalidInput(cause, str(self.path), self._line_of(error.keys)) from None
+
+    def entries_under(self, key: str) -> list[tuple[yaml.Node, yaml.Node]]:
+        """The keys and values of a mapping at the top, as they were typed."""
+        top = self._root.value if self._root else []
+        return [entry for name, node in top if name.value == key and node.id == "mapping" for entry in node.value]
 
     def _line_of(self, keys: KeyPath) -> int:
         node, line = self._root, 1
@@ -80,12 +73,3 @@ class Document:
             name, node = entries[key]
             line = name.start_mark.line + 1
         return line
-
-
-def _advice(error: yaml.MarkedYAMLError) -> str:
-    said = f"{error.context} {error.problem}"
-    if "'\\t'" in said:
-        return "; indent with spaces, not tabs"
-    if "alias" in said or "escape" in said or "'%'" in said or "got '{'" in said:
-        return "; put the value in single quotes"
-    return ""

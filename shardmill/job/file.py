@@ -1,5 +1,6 @@
 """The job file as a whole."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,8 @@ import msgspec
 from shardmill.errors import InvalidInput
 from shardmill.formats.cutting import MAX_RECORD_BYTES
 from shardmill.job.document import Document, read_text
-from shardmill.job.settings import BadSetting, Settings, convert
+from shardmill.job.parameters import read_parameter
+from shardmill.job.settings import BadSetting, KeyPath, Settings, convert
 from shardmill.job.spec import Spec
 from shardmill.job.units import byte_count, seconds
 from shardmill.job.variables import resolve_path
@@ -50,7 +52,7 @@ class JobSettings(Settings, frozen=True, kw_only=True):
     event_budget: float | str = "1s"
     """The CPU time that the rules may spend on one event, with a second more for each MB of it."""
     parameters: dict[str, Any] = msgspec.field(default_factory=dict)
-    """Values that the script reads with `res_local`."""
+    """Values that the script reads with `res_local`, each as it is written."""
     alerts: list[dict[str, Any]] = msgspec.field(default_factory=list)
     """Alert rules, beside the built-in ones."""
     batch: Batching = msgspec.field(default_factory=Batching)
@@ -116,6 +118,17 @@ class Job:
         return spec.with_resources(self.loader)
 
 
+def _refuse_windows_paths(settings: JobSettings, folder: Path) -> None:
+    """Here `out\\errors` would be one name. In double quotes YAML even turns `out\\new` into two lines."""
+    written: dict[KeyPath, object] = {("rules",): settings.rules, ("source", "path"): settings.source.get("path")}
+    for name, target in settings.targets.items():
+        written["targets", name, "path"] = target.get("path") if isinstance(target, dict) else None
+    for keys, paths in written.items():
+        for path in map(str, paths if isinstance(paths, list) else [paths]):
+            if re.search(r"[\\\x00-\x1f]|^[A-Za-z]:/", path) and not os.path.lexists(folder / path):
+                raise BadSetting("this is a Windows path; write it with /, and without a drive letter", *keys)
+
+
 def load_job(path: Path) -> Job:
     """Read a job file, or the `job.yaml` of a folder. Targets are checked by `sinks.build_targets`."""
     if path.is_dir():
@@ -127,6 +140,10 @@ def load_job(path: Path) -> Job:
         raise InvalidInput("the job file is empty; it needs 'source' and 'targets'", str(path), 1)
     with document.locating_errors():
         settings = convert(document.content, JobSettings)
+        typed = document.entries_under("parameters")
+        parameters = {name.value: read_parameter(node, "parameters", name.value) for name, node in typed}
+        settings = msgspec.structs.replace(settings, parameters=parameters)
+        _refuse_windows_paths(settings, path.parent)
         source = SOURCES.build(settings.source, "source")
     name = settings.name or re.sub(r"[^\w.-]|^[.-]", "_", path.stem)
     return Job(document, name, path.parent.resolve(), settings, source)

@@ -10,6 +10,7 @@ from msgspec.structs import FieldInfo, fields
 from shardmill.errors import InvalidInput, suggestion
 
 KeyPath = tuple[str | int, ...]
+TRUTH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -80,14 +81,25 @@ def _value(value: object, annotation: Any, *keys: str | int) -> object:
                 return convert(value, kind, *keys)
             case msgspec.inspect.ListType(item_type=msgspec.inspect.StructType(cls=kind)) if isinstance(value, list):
                 return [_value(item, kind, *keys, index) for index, item in enumerate(value)]
-            case msgspec.inspect.ListType(item_type=msgspec.inspect.StrType()) if isinstance(value, str):
-                return [value]
+            case msgspec.inspect.ListType(item_type=msgspec.inspect.StrType()):
+                value = list(map(_as_text, value if isinstance(value, list) else [value]))
+            case msgspec.inspect.DictType(value_type=msgspec.inspect.StrType()) if isinstance(value, dict):
+                value = {name: _as_text(each) for name, each in value.items()}
+            case msgspec.inspect.StrType() if annotation in (str, str | None):
+                value = _as_text(value)
+            case msgspec.inspect.BoolType() if isinstance(value, str):
+                value = TRUTH_WORDS.get(value.lower(), value)
             case msgspec.inspect.LiteralType(values=choices):
                 return _choice(value, sorted(map(str, choices)), keys)
     try:
         return msgspec.convert(value, annotation, strict=False)
     except msgspec.ValidationError as error:
         raise BadSetting(_in_plain_words(str(error)), *keys) from None
+
+
+def _as_text(value: object) -> object:
+    """A number or truth value where text is wanted, such as a folder called 2026."""
+    return str(value).lower() if isinstance(value, int | float) else value
 
 
 def _choice(value: object, choices: Sequence[str], keys: KeyPath) -> str:

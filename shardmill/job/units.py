@@ -6,25 +6,44 @@ from datetime import UTC, datetime, tzinfo
 
 from shardmill.job.settings import BadSetting
 
-_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_BYTES = {"": 1, "b": 1} | {
-    prefix + suffix: 1024**power for power, prefix in enumerate("kmg", 1) for suffix in ("", "b", "ib")
+_SECONDS: dict[str, float] = {
+    name: length
+    for length, names in {
+        0.001: ("ms", "msec", "millisecond", "milliseconds"),
+        1: ("", "s", "sec", "secs", "second", "seconds"),
+        60: ("m", "min", "mins", "minute", "minutes"),
+        3600: ("h", "hr", "hrs", "hour", "hours"),
+        86400: ("d", "day", "days"),
+        7 * 86400: ("w", "week", "weeks"),
+    }.items()
+    for name in names
 }
-
-
-def _amount(value: float | str, units: dict[str, float] | dict[str, int], example: str, key: str) -> float:
-    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([a-z]*)", str(value).strip().lower())
-    if not found or found[2] not in units:
-        raise BadSetting(f"'{value}' is not {example}", key)
-    return float(found[1]) * units[found[2]]
+_BYTES = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
+    name: 1024**power
+    for power, prefix in enumerate(("kilo", "mega", "giga"), 1)
+    for name in (*(prefix[0] + suffix for suffix in ("", "b", "i", "ib")), f"{prefix}byte", f"{prefix}bytes")
+}
+_NUMBER = r"\d{1,12}(?:\.\d+)?|\.\d+"
+_AMOUNT = rf"({_NUMBER})\s?([a-z]*)"
 
 
 def seconds(value: float | str, key: str = "") -> float:
-    return _amount(value, _SECONDS, "a duration such as 500ms, 30s, 15m, 2h or 7d", key)
+    """The parts of `1h30m` add up."""
+    text = str(value).strip()
+    if re.search(r"\d\s?M\b", text):
+        raise BadSetting(f"'{value}' could be minutes or months; write minutes as 5m, and months in days, as 90d", key)
+    is_whole = re.fullmatch(rf"(?:{_NUMBER})|(?:(?:{_NUMBER})\s?[a-z]+\s?){{1,5}}", text.lower())
+    parts = re.findall(_AMOUNT, text.lower())
+    if not is_whole or any(unit not in _SECONDS for _, unit in parts):
+        raise BadSetting(f"'{value}' is not a duration such as 500ms, 30s, 15m, 2h or 7d", key)
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 
 def byte_count(value: int | str, key: str = "") -> int:
-    return int(_amount(value, _BYTES, "a size such as 512KB or 8MB", key))
+    found = re.fullmatch(_AMOUNT, str(value).strip().lower().replace("_", ""))
+    if not found or found[2] not in _BYTES:
+        raise BadSetting(f"'{value}' is not a size such as 512KB or 8MB", key)
+    return int(float(found[1]) * _BYTES[found[2]])
 
 
 def moment(text: str, zone: tzinfo = UTC) -> float:

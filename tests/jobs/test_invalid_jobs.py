@@ -14,6 +14,7 @@ targets:
     type: files
     path: out
 """
+ALIASES = "parameters:\n  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,34 @@ targets:
         ("name: test", "batch: {max_bytes: 1GB}", "job.yaml:1: batch.max_bytes: must be between"),
         ("rules.dsl", "other.dsl", "job.yaml:5: rules: there is no file"),
         (JOB, "- a list", "job.yaml:1: expected settings"),
-        (JOB, "[" * 5000, "job.yaml: invalid YAML: nested too deeply"),
+        (JOB, "[" * 5000, "job.yaml:1: invalid YAML: nested more deeply than the limit of 100"),
+        ("path: out", "path: \u201cout\u201d", "job.yaml:9: invalid YAML: use straight quotes"),
+        ("path: out", "path: out\u00a0", "job.yaml:9: invalid YAML: there is a no-break"),
+        ("  path: in", "\u00a0\u00a0path: in", "job.yaml:4: invalid YAML: there is a no-break"),
+        ("name: test", "name:\u00a0test", "job.yaml:1: invalid YAML: there is a no-break"),
+        (
+            "type: files\n  path: in",
+            "type:files\n  path: in",
+            "job.yaml:3: invalid YAML: mapping values are not allowed here; put a space",
+        ),
+        ("in/*", "'in/*", "job.yaml:4: invalid YAML: a quote is never closed"),
+        ("name: test", "```yaml", "leave out the ``` lines"),
+        ("rules:", "---\nrules:", "job.yaml:5: invalid YAML: a second document"),
+        ("rules:", "r\0ules:", "job.yaml:5: invalid YAML: there is a control character"),
+        ("    type: files", "    Type: files", "job.yaml:8: targets.default.Type: unknown key 'Type'; did you mean"),
+        ("in/*", r"in\*.log", "job.yaml:4: source.path: this is a Windows path"),
+        ("path: out", "path: C:/out", "job.yaml:9: targets.default.path: this is a Windows path"),
+        ("path: out", r'path: "out\new"', "job.yaml:9: targets.default.path: this is a Windows path"),
+        ("name: test", "event_budget: 6M", "job.yaml:1: event_budget: '6M' could be minutes or months"),
+        ("name: test", "event_budget: 1,5s", "job.yaml:1: event_budget: '1,5s' is not a duration"),
+        ("name: test", "event_budget: 1:30", "job.yaml:1: event_budget: '1:30' is not a duration"),
+        ("name: test", "parameters:\n  land: NO", "job.yaml:2: parameters.land: write true or false, or 'NO' in"),
+        (
+            "name: test",
+            "parameters: {a: &a [*a]}",
+            "job.yaml:1: invalid YAML: nested too deeply: an alias stands inside",
+        ),
+        ("name: test", ALIASES, "the limit is 200,000 values"),
     ],
     ids=lambda value: value[:20],
 )
