@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from shardmill.batch import Layout
-from shardmill.formats.csv_rows import CsvRows
+from shardmill.formats.csv_rows import MAX_COLUMNS, CsvRows
 
 DELIMITERS = "\t,;|"
 _SAMPLED_ROWS = 50
@@ -36,6 +36,8 @@ def find_header(head: bytes, encoding: str, delimiter: str | None) -> Layout | N
     _, header, chosen = max(readings, key=lambda reading: reading[0])
     if not header.cells:
         raise ValueError(f"the header has a stray quote or carriage return, or is not {encoding} text")
+    if len(header.cells) > MAX_COLUMNS:
+        raise ValueError(f"the header has more than the limit of {MAX_COLUMNS:,} columns")
     padded = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
     cells = [cell.strip().strip('"') for cell in header.cells] if padded else header.cells
     return Layout(skipped + header.end, chosen, _column_names(cells), padded=padded)

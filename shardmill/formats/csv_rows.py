@@ -3,17 +3,31 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from shardmill.formats.lines import Columns, Decoded, Text
 
 csv.field_size_limit(2**31 - 1)  # Records have a limit of their own.
+MAX_COLUMNS = 16_384
+"""As many as a spreadsheet has."""
+_LONG_ROW = 1 << 20
+"""In a longer row the cells are counted before they are built."""
 _GLANCE = 2048
 _CELL_END, _ROW_END = "\0", "\1"
 
 
 def _has_no_blank(cells: Sequence[str]) -> bool:
     return all(map(str.strip, cells))
+
+
+def _a_few(pattern: str) -> str:
+    """The matcher keeps a frame for each repeat until it leaves an atomic group."""
+    return rf"(?>(?:{pattern}){{0,1000}})"
+
+
+def _any_number_of(pattern: str) -> str:
+    """In little memory, but more slowly than `_a_few`."""
+    return rf"(?>(?:(?>(?:{pattern}){{1,1000}}))*)"
 
 
 class CsvRows(Text):
@@ -24,16 +38,18 @@ class CsvRows(Text):
         self._delimiter, self._columns, self._padded = delimiter, columns, padded
         separator = re.escape(delimiter)
         quote = ' *+"' if padded else '"'
-        opened = rf'{quote}[^"]*+(?>(?:""[^"]*+)*)'
-        cell = rf'(?>{opened}"|(?!{quote})[^{separator}\n]*+)'
-        cells = rf"(?>(?:{cell}{separator})*)"
+        opened, usual = (rf'{quote}[^"]*+' + repeats('""[^"]*+') for repeats in (_any_number_of, _a_few))
+        cell, usual_cell = (rf'(?>{each}"|(?!{quote})[^{separator}\n]*+)' for each in (opened, usual))
+        cells, usual_row = _any_number_of(cell + separator), _a_few(usual_cell + separator) + usual_cell
         unfinished = rf'{cells}(?:{opened}(?:"\r?)?|(?!{quote})[^\n]*+)\Z'
-        row = rf'(?>[^"\n]*+\n|{cells}{cell}\r?\n|(?!{unfinished})[^\n]*+\n)'
+        row = rf'(?>[^"\n]*+\n|{usual_row}\r?\n|{cells}{cell}\r?\n|(?!{unfinished})[^\n]*+\n)'
         self._row = re.compile(row.encode())
         self._rows = re.compile(rf"{row}{{1,1000}}".encode())  # The bound keeps the matcher's stack small.
         self._row_of_finished_data = re.compile(rf"{cells}{cell}\r?(?:\n|\Z)|[^\n]*+\n?".encode())
+        self._too_wide = re.compile(rf"(?:{cell}{separator}){{{MAX_COLUMNS}}}".encode())
+        doubled_quotes = _a_few(r'""[^"\n]*+')
         # Had this line begun inside a quoted cell, its first lone quote would close that, and be the cell's last byte.
-        self._break_before_row = re.compile(rf'\n(?=[^"\n]*+(?>(?:""[^"\n]*+)*)"[^"{separator}\r\n])'.encode())
+        self._break_before_row = re.compile(rf'\n(?=[^"\n]*+{doubled_quotes}"[^"{separator}\r\n])'.encode())
 
     def first_boundary(self, data: bytes) -> int:
         found = self._row.match(data)
@@ -49,6 +65,8 @@ class CsvRows(Text):
         return offset
 
     def decode(self, data: bytes) -> Decoded:
+        if len(data) > _LONG_ROW and data.count(b'"') + data.count(self._delimiter.encode()) > MAX_COLUMNS:
+            return self._decode_by_row(data)
         return self._decode_at_once(data.decode(self.encoding)) or self._decode_by_row(data)
 
     def _decode_at_once(self, text: str) -> Columns | None:
@@ -84,7 +102,13 @@ class CsvRows(Text):
 
     def parse(self, data: bytes) -> list[list[str]]:
         """The cells of the rows that are not empty."""
-        lines = io.StringIO(data.decode(self.encoding), newline="\n")
+        lines: Iterable[str]
+        if len(data) <= _LONG_ROW:
+            lines = io.StringIO(data.decode(self.encoding), newline="\n")  # Quicker, at four bytes a character.
+        elif any(len(row) > _LONG_ROW and self._too_wide.match(row) for row in self._split(data)):
+            raise ValueError(f"the row has more than the limit of {MAX_COLUMNS:,} cells")
+        else:
+            lines = (line.decode(self.encoding) for line in io.BytesIO(data))
         try:
             rows = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=self._padded, strict=True)
             return [row for row in rows if any(map(str.strip, row))]

@@ -56,6 +56,9 @@ class RecordTime(Settings, frozen=True):
 
 _NAMED_FORMATS = ("iso8601", "iso", "rfc3339", "epoch")
 _EPOCH = re.compile(r"-?\d{1,19}(\.\d+)?")
+_DIGITS_OF_A_DATE = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?")
+_SPREADSHEET_DAYS = re.compile(r"\d{5}(\.\d+)?")
+"""Days since 1900, which as Unix seconds would all fall on the first two days of 1970."""
 _FRACTION = re.compile(r"(?<=:\d\d[.,])\d+")
 
 
@@ -81,15 +84,26 @@ class TimeReader:
     def _parse(self, text: str) -> int | None:
         text, name = text.strip(), self._format.lower()
         try:
-            if name == "epoch" or (not name and _EPOCH.fullmatch(text) and len(text) != len("20260301")):
+            if not name:
+                return self._in_any_spelling(text.upper())
+            if name == "epoch":
                 return _epoch_seconds(text)
-            if not name or name in _NAMED_FORMATS:
+            if name in _NAMED_FORMATS:
                 return self._in_zone(datetime.fromisoformat(text.upper()))
             if re.search("%[YyGcx]", self._format):
                 return self._in_zone(datetime.strptime(text, self._format))
             return self._in_nearest_year(text)
         except (ValueError, OverflowError):
             return None
+
+    def _in_any_spelling(self, text: str) -> int | None:
+        if len(text) in (10, 13, 16, 19) and text.isdecimal():
+            return _in_seconds(int(text))
+        if _EPOCH.fullmatch(text):
+            if not (digits := _DIGITS_OF_A_DATE.fullmatch(text)):
+                return None if _SPREADSHEET_DAYS.fullmatch(text) else _epoch_seconds(text)
+            text = "T".join(filter(None, digits.groups()))
+        return self._in_zone(datetime.fromisoformat(text))
 
     def _in_zone(self, written: datetime) -> int:
         return floor((written if written.tzinfo else written.replace(tzinfo=self._zone)).timestamp())
@@ -107,7 +121,10 @@ class TimeReader:
 
 
 def _epoch_seconds(text: str) -> int:
-    seconds = int(text.partition(".")[0]) if _EPOCH.fullmatch(text) else floor(float(text))
+    return _in_seconds(int(text.partition(".")[0]) if _EPOCH.fullmatch(text) else floor(float(text)))
+
+
+def _in_seconds(seconds: int) -> int:
     while abs(seconds) >= 10**11:  # Beyond the year 5000, so a finer unit.
         seconds //= 1000
     return seconds

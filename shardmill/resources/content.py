@@ -34,6 +34,8 @@ def prepare(data: bytes, content: Content) -> bytes:
 
 def _as_utf8(data: bytes, content: Content) -> bytes:
     encoding = content.encoding
+    if encoding == "utf-8" and data.isascii():
+        return data
     if encoding == "utf-8" and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     try:

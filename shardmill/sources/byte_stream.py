@@ -4,12 +4,16 @@ import codecs
 from collections.abc import Callable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from shardmill.batch import Layout, Shard
 from shardmill.durable import make_folder, write_file
-from shardmill.formats.bare_returns import has_bare_returns
+from shardmill.formats.bare_returns import as_line_feeds, has_bare_returns
+from shardmill.formats.csv_header import find_header
 from shardmill.formats.cutting import Read, chunks, find_cut, is_oversize
+from shardmill.formats.signatures import refuse_other_kinds
 from shardmill.job.units import seconds
-from shardmill.sources.protocol import Source
+from shardmill.sources.protocol import Damaged, Source
 
 _GLANCE_BYTES = 4 << 10
 _HEAD_BYTES = 256 << 10
@@ -40,6 +44,7 @@ def as_utf8(pull: Pull, encoding: str) -> Pull:
 
 
 def layout_of(shard: Shard, source: Source, read: Read, *, finished: bool) -> Layout | None:
+    """None while there is too little of the shard to tell, or nothing in it but blank lines."""
     known = shard.layout
     if known and (source.format == "csv") == bool(known.columns):
         return known
@@ -49,7 +54,32 @@ def layout_of(shard: Shard, source: Source, read: Read, *, finished: bool) -> La
     may_grow = not finished and len(head) < _HEAD_BYTES and b"\n" not in head
     if may_grow and (len(head) < len(codecs.BOM_UTF8) or has_bare_returns(head)):
         return None
-    return source.read_layout(head, complete=finished and len(head) < _HEAD_BYTES)
+    try:
+        if has_bare_returns(head):
+            layout = _read_layout(as_line_feeds(head), source, finished)
+            return layout and replace(layout, bare_returns=True)
+        return _read_layout(head, source, finished)
+    except ValueError as error:
+        raise Damaged(str(error)) from None
+
+
+def _read_layout(head: bytes, source: Source, finished: bool) -> Layout | None:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not source.transcoded:
+        raise ValueError("it begins with a UTF-16 byte-order mark; set 'encoding: utf-16' in the job's source")
+    mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    refuse_other_kinds(head[mark:], is_json=source.format == "jsonl")
+    if source.format != "csv":
+        return Layout(mark)
+    if source.columns:
+        return Layout(mark, source.delimiter or ",", tuple(source.columns))
+    is_full = len(head) >= _HEAD_BYTES
+    lines = head[mark:] if finished and not is_full else head[mark : head.rfind(b"\n") + 1]
+    header = find_header(lines, source.record_encoding, source.delimiter)
+    if header is None and is_full:
+        raise ValueError(f"no header ends within the limit of its first {_HEAD_BYTES >> 10} KB")
+    if header is None or (not (finished or is_full) and len(header.columns) == 1 and lines.count(b"\n") < 3):
+        return None  # A single line with a single cell may yet prove to be a title.
+    return replace(header, body=mark + header.body)
 
 
 def next_end(

@@ -10,9 +10,8 @@ from typing import ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 from msgspec.structs import replace
 
 from shardmill.batch import LIVE, Layout, Piece, Shard
-from shardmill.formats.bare_returns import BareReturns, as_line_feeds, has_bare_returns
-from shardmill.formats.csv_header import find_header
-from shardmill.formats.csv_rows import CsvRows
+from shardmill.formats.bare_returns import BareReturns
+from shardmill.formats.csv_rows import MAX_COLUMNS, CsvRows
 from shardmill.formats.cutting import Read, in_memory
 from shardmill.formats.lines import JsonLines, Text
 from shardmill.formats.multiline import Multiline
@@ -165,8 +164,8 @@ class Source(Settings, frozen=True, kw_only=True):
                 raise BadSetting("applies only to format: csv", key)
         if self.delimiter is not None and not (len(self.delimiter) == 1 and self.delimiter in _DELIMITERS):
             raise BadSetting('must be one ASCII character; write a tab as "\\t", in double quotes', "delimiter")
-        if self.columns is not None and not 0 < len(self.columns) == len(set(self.columns)):
-            raise BadSetting("give at least one name, and each name once", "columns")
+        if self.columns is not None and not 0 < len(self.columns) == len(set(self.columns)) <= MAX_COLUMNS:
+            raise BadSetting(f"give from 1 to {MAX_COLUMNS:,} names, and each name once", "columns")
         if self.flush_after is not None:
             seconds(self.flush_after, "flush_after")
 
@@ -210,28 +209,6 @@ class Source(Settings, frozen=True, kw_only=True):
         if piece.layout.messages:
             data = Framed(piece, data, stamped=bool(self.time and self.time.field == TIMESTAMP)).data
         return self.record_format(piece.layout).records(data)
-
-    def read_layout(self, head: bytes, *, complete: bool) -> Layout | None:
-        """The layout of a shard that begins with `head`, or None until there is enough of it to tell."""
-        if has_bare_returns(head):
-            layout = self.read_layout(as_line_feeds(head), complete=complete)
-            return layout and replace(layout, bare_returns=True)
-        if not complete and self.format == "csv":
-            head = head[: head.rfind(b"\n") + 1]
-        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not self.transcoded:
-            raise Damaged("it begins with a UTF-16 byte-order mark; set 'encoding: utf-16' in the job's source")
-        mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-        if self.format != "csv":
-            return Layout(mark)
-        if self.columns:
-            return Layout(mark, self.delimiter or ",", tuple(self.columns))
-        try:
-            header = find_header(head[mark:], self.record_encoding, self.delimiter)
-        except ValueError as error:
-            raise Damaged(str(error)) from None
-        if header is None or (not complete and len(header.columns) == 1 and head.count(b"\n") < 3):
-            return None  # A single line with a single cell may yet prove to be a title.
-        return replace(header, body=mark + header.body)
 
 
 _DELIMITERS = "\t\x01\x1f" + "".join(chr(code) for code in range(32, 127) if chr(code) != '"')

@@ -35,7 +35,7 @@ class RedisStream(MessageSource, frozen=True, kw_only=True):
 
     url: str
     """The server, as in `redis://:password@host:6379/0`; `rediss://` for TLS. It needs Redis 7.0 or later."""
-    stream: str
+    key: str = msgspec.field(name="stream")
     """The stream's key."""
     format: Literal["jsonl"] = "jsonl"
     """Each entry is one record, with the entry's fields."""
@@ -44,10 +44,10 @@ class RedisStream(MessageSource, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_settings(self.url, self.stream)
+        check_settings(self.url, self.key)
 
     def check(self, reading: Reading) -> None:
-        stream = Stream(self.url, self.stream, _TIMEOUT_SECONDS)
+        stream = Stream(self.url, self.key, _TIMEOUT_SECONDS)
         if not reading.follow:
             _read(stream)
 
@@ -71,7 +71,7 @@ class _State:
 class StreamReader(MessageReader):
     def __init__(self, source: RedisStream, reading: Reading) -> None:
         super().__init__(source, reading)
-        self._stream = Stream(source.url, source.stream, _TIMEOUT_SECONDS)
+        self._stream = Stream(source.url, source.key, _TIMEOUT_SECONDS)
         self._added = 0
 
     def unread(self, shard: Shard, cursor: int) -> int:

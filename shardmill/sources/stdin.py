@@ -15,7 +15,7 @@ from shardmill.durable import write_file
 from shardmill.errors import InvalidInput
 from shardmill.formats.cutting import MAX_RECORD_BYTES, chunks
 from shardmill.sources.byte_stream import as_utf8, keep_if_oversize, layout_of, next_end
-from shardmill.sources.protocol import Cut, Reader, Reading, Source, Survey
+from shardmill.sources.protocol import Cut, Damaged, Reader, Reading, Source, Survey
 
 _READ_AHEAD = MAX_RECORD_BYTES
 
@@ -97,7 +97,13 @@ class StdinReader:
     def cut(self, shard: Shard, start: int, wanted: int, stop: int | None, by_reference: bool) -> Cut | None:
         buffer = self._buffers[shard.id]
         finished, idle = shard.id != self._id or self.ended(), time.monotonic() - self._grew_at
-        layout = layout_of(shard, self._source, buffer.read, finished=finished)
+        try:
+            layout = layout_of(shard, self._source, buffer.read, finished=finished)
+        except Damaged as error:  # No later run could read it either.
+            kept = self._state_folder / f"refused-stdin-{shard.id}"
+            write_file(kept, chunks(buffer.read, 0, buffer.length))
+            buffer.planned = buffer.length
+            raise Damaged(f"{error}. What had been read of it is in {kept}") from None
         first = max(start, layout.body) if layout else start
         end = layout and next_end(self._source, layout, buffer.read, first, wanted, finished=finished, idle=idle)
         if not layout or not end or end <= start:

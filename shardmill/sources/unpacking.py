@@ -10,17 +10,17 @@ from typing import Any
 
 from shardmill.compression import zstd
 from shardmill.formats.cutting import MAX_RECORD_BYTES
+from shardmill.formats.signatures import ARCHIVES, MAGIC_BYTES
 from shardmill.sources.byte_stream import Pull, as_utf8
 
-MAGIC_BYTES = 7
-_OPENERS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
-    b"\x1f\x8b": lambda stored: gzip.GzipFile(fileobj=stored),
-    b"\x28\xb5\x2f\xfd": zstd.ZstdFile,
-    b"\x50\x2a\x4d\x18": zstd.ZstdFile,
-    b"\xfd7zXZ\x00": lzma.LZMAFile,
-    **{b"BZh%d1AY" % level: bz2.BZ2File for level in range(1, 10)},
+_OPENERS: dict[str, Callable[[Any], io.BufferedIOBase]] = {
+    "gzip": lambda stored: gzip.GzipFile(fileobj=stored),
+    "zstd": zstd.ZstdFile,
+    "xz": lzma.LZMAFile,
+    "bzip2": bz2.BZ2File,
 }
-_MAGICS = tuple(_OPENERS)
+_MAGICS = tuple(ARCHIVES)
+CUT_OFF = "the archive is cut off"
 _PULL_BYTES = 256 << 10
 _KEPT_BEHIND = MAX_RECORD_BYTES + (2 << 20)
 
@@ -60,11 +60,13 @@ class Unpacking:
             try:
                 more = self._pull()
             except EOFError:
-                self.damage = "the archive is cut off"
+                self.damage = CUT_OFF
             except (OSError, zlib.error, zstd.ZstdError, lzma.LZMAError, UnicodeError) as error:
                 if isinstance(error, OSError) and error.errno:  # The disk's fault; gzip and bz2 raise without a number.
                     raise
                 self.damage = f"it cannot be {'decompressed' if self.compressed else 'decoded'}: {error}"
+                if "too much memory" in self.damage:
+                    self.damage = "its zstd window is over the limit of 128 MB; unpack it with `zstd -d --long=31`"
             else:
                 if not more:
                     break
@@ -89,7 +91,7 @@ class Unpacking:
     def _open_stream(self) -> Pull:
         stream: io.BufferedIOBase = io.BufferedReader(self._open_stored(), _PULL_BYTES)
         if self.compressed:
-            stream = next(opener for magic, opener in _OPENERS.items() if self._magic.startswith(magic))(stream)
+            stream = next(_OPENERS[kind] for magic, kind in ARCHIVES.items() if self._magic.startswith(magic))(stream)
 
         def pull() -> bytes:
             return stream.read1(_PULL_BYTES)

@@ -54,3 +54,11 @@ def test_the_boundary_found_near_the_end_is_the_one_found_from_the_start(text, g
 def test_ordinary_quoting_is_decoded_at_once(ending):
     text = f'"p,q",1{ending},"two\nlines"{ending}'
     assert FORM._decode_at_once(text) == {"a": ["p,q", ""], "b": ["1", "two\nlines"]}
+
+
+def test_a_row_with_thousands_of_cells_or_doubled_quotes_ends_where_its_quotes_do():
+    form = CsvRows("utf-8", ",")
+    for row in (b'"a",' * 2500 + b'"b\nc"\n', b'1,"' + b'""' * 1000 + b'\n"\n', b'1,"' + b'x""' * 2500 + b'\n"\n'):
+        assert form.first_boundary(row * 2) == len(row)
+        assert form.last_boundary((row * 2)[:-2]) == len(row)
+        assert [record for _, record in form.records(row * 2)] == [row, row]

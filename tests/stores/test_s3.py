@@ -44,6 +44,15 @@ def test_objects_already_in_a_bucket_are_listed_page_by_page(bucket, intake, mon
     assert job.run().numbers == list(range(25)) and len(pages) == 7
 
 
+def test_objects_past_the_limit_are_reported_and_left_for_later(bucket, intake, monkeypatch):
+    for number in range(5):
+        bucket.put(f"in/{number}", json_lines(records(number, number + 1)))
+    monkeypatch.setattr(reader, "MAX_OBJECTS", 3)
+    job = intake(bucket.section).run()
+    assert job.numbers == [0, 1, 2]
+    assert ["limit of 3 objects" in problem for problem in job.planner.backlog.problems] == [True]
+
+
 def test_objects_with_equal_times_or_earlier_keys_are_not_skipped(bucket, intake):
     job = intake(bucket.section, follow=True)
     for number, key in enumerate("zyxcba"):

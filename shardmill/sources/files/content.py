@@ -2,11 +2,13 @@
 
 import io
 import os
+import time
 from typing import NamedTuple, Self
 
-from shardmill.sources.unpacking import Unpacking
+from shardmill.sources.unpacking import CUT_OFF, Unpacking
 
 _LOOK_BACK = 4096
+_WRITING_SECONDS = 60
 
 
 class Stamp(NamedTuple):
@@ -44,6 +46,10 @@ class Content(Unpacking):
 
     def stamp(self) -> Stamp:
         return Stamp.of(os.fstat(self._file.fileno()))
+
+    def is_being_written(self) -> bool:
+        """Whether it is an archive that lacks its end, but has grown lately."""
+        return self.damage == CUT_OFF and abs(time.time() - self.stamp().modified_ns / 1e9) < _WRITING_SECONDS
 
     def length(self) -> int:
         """A stream is read to its end for this."""

@@ -49,6 +49,11 @@ class Listing:
                 if not skipped and (entry := _entry(path, wanted=True)):
                     yield entry
 
+    def pipes(self) -> list[str]:
+        """Paths that name something other than a file or folder. A glob passes over those."""
+        named = filter(os.path.exists, map(self._absolute, self._patterns))
+        return [path for path in named if not (os.path.isfile(path) or os.path.isdir(path))]
+
     def closed_folders(self) -> list[str]:
         """Folders that the source's path leads into and that this user may not look into, which a glob passes over."""
         closed = []

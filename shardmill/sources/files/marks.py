@@ -23,6 +23,8 @@ class Mark(msgspec.Struct, frozen=True, array_like=True):
     """One checksum for each of `_head_steps`, so that a copy shorter than the head can be compared too."""
     known: int = 0
     tail: int = 0
+    to_skip: int = 0
+    """For a file that `start: end` could not open: its size then. The live job passes over that once it can."""
 
     @classmethod
     def decode(cls, encoded: bytes) -> "Mark":

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from shardmill.batch import Piece, Shard
+from shardmill.batch import LIVE, Piece, Shard
 from shardmill.formats.cutting import find_cut
 from shardmill.formats.lines import Text
 from shardmill.sources.byte_stream import keep_if_oversize, layout_of, next_end, up_to
@@ -47,6 +47,7 @@ class _Sighting:
 class FileReader:
     def __init__(self, source: Source, listing: Listing, reading: Reading) -> None:
         self._source, self._listing, self._reading = source, listing, reading
+        self._is_live = reading.lane == LIVE
         self._sightings: dict[str, _Sighting] = {}
         self._open: OrderedDict[str, Content] = OrderedDict()
         self._passed_over: set[Stamp] = set()
@@ -58,7 +59,9 @@ class FileReader:
             return Survey(grown=self._poll_open_files() if self._reading.follow else [])
         began = time.thread_time()
         verified = {id: sighting.verified for id, sighting in self._sightings.items()}
-        tracker = Tracker(shards, self._listing, self._open_content, follow=self._reading.follow)
+        may_be_first = self._is_live and not any(LIVE in shard.cursors for shard in shards.values())
+        will_skip = may_be_first and self._source.start == "end"
+        tracker = Tracker(shards, self._listing, self._open_content, follow=self._reading.follow, will_skip=will_skip)
         findings = tracker.compare(verified, self._passed_over)
         self._passed_over = findings.passed_over
         survey = self._take_in(findings, shards)
@@ -79,6 +82,9 @@ class FileReader:
             return None
         self._release_previous_stream(content, start)
         sighting, mark, stamp = self._sightings[shard.id], Mark.decode(shard.mark), content.stamp()
+        if mark.to_skip and self._is_live:
+            self._lose_track(shard.id)
+            return None
         read = up_to(content.read, stop if content.streamed else min(stamp.size, stop or stamp.size))
         finished = stop is not None or self._is_finished(content, sighting, stamp)
         if content.compressed and stop is None:  # Only an archive that ends properly is finished.
@@ -118,15 +124,7 @@ class FileReader:
         self._sightings[shard.id].length, self._sightings[shard.id].exact = 0, True
 
     def skip_to_end(self, shard: Shard) -> tuple[Shard, int]:
-        content = self._content_of(shard)
-        if content is None:
-            return shard, 0
-        stamp, lines = content.stamp(), Text("utf-8")
-        end = 0 if content.streamed else max(0, stamp.size - (1 << 20))
-        reached = 0
-        while (further := find_cut(content.read, lines, end, 1 << 20, finished=content.compressed)) > end:
-            reached = end = further
-        return self._advance(shard, Mark.decode(shard.mark), content, stamp, reached), reached
+        return self._skip(shard, self._sightings[shard.id].verified.size)
 
     def fetch(self, shard: Shard, piece: Piece) -> bytes | None:
         content = self._content_of(shard)
@@ -147,11 +145,15 @@ class FileReader:
             self._open.popitem()[1].close()
 
     def _take_in(self, findings: Findings, shards: Mapping[str, Shard]) -> Survey:
-        survey = Survey(list(findings.changed.values()), problems=findings.problems)
+        changed = findings.changed
         for id, entry in findings.located.items():
-            shard, before = findings.changed.get(id) or shards[id], self._sightings.get(id)
+            shard, before = changed.get(id) or shards[id], self._sightings.get(id)
             if before is None or (before.path, before.verified) != (entry.path, entry.stamp):
                 self._sight(shard, entry.path, entry.stamp, before)
+                if self._is_live and (to_skip := Mark.decode(shard.mark).to_skip):
+                    shard, end = self._skip(shard, to_skip)
+                    changed[id] = replace(shard, begins=end, cursors={**shard.cursors, LIVE: end})
+        survey = Survey(list(changed.values()), problems=findings.problems)
         still_read = {id for id in findings.missing if self._is_read_through_handle(shards[id])}
         for id in findings.missing:
             if id not in still_read:
@@ -161,8 +163,21 @@ class FileReader:
             del self._sightings[id]
         if self._reading.follow:
             self._hold_recent_files(findings)
-        survey.grown = sorted(self._sightings, key=lambda id: (findings.changed.get(id) or shards[id]).found)
+        survey.grown = sorted(self._sightings, key=lambda id: (changed.get(id) or shards[id]).found)
         return survey
+
+    def _skip(self, shard: Shard, size: int) -> tuple[Shard, int]:
+        """Pass over the whole lines that the file had when it was `size` bytes long."""
+        mark, content = Mark.decode(shard.mark), self._content_of(shard)
+        if content is None:
+            return replace(shard, mark=replace(mark, to_skip=size).encode()), 0
+        stamp, lines, reached = content.stamp(), Text("utf-8"), 0
+        if stamp.size >= size:  # Or it has been truncated since, and all of it is new.
+            read = up_to(content.read, None if content.streamed else size)
+            end = 0 if content.streamed else max(0, size - (1 << 20))
+            while (further := find_cut(read, lines, end, 1 << 20, finished=content.compressed)) > end:
+                reached = end = further
+        return self._advance(shard, replace(mark, to_skip=0), content, stamp, reached), reached
 
     def _sight(self, shard: Shard, path: str, stamp: Stamp, before: _Sighting | None) -> None:
         mark = Mark.decode(shard.mark)
@@ -227,6 +242,9 @@ class FileReader:
 
     def _found_nothing(self, shard: Shard, content: Content, start: int, finished: bool) -> None:
         sighting = self._sightings[shard.id]
+        if self._reading.follow and content.is_being_written():
+            sighting.rest_until = max(sighting.rest_until, time.monotonic() + _SETTLE_SECONDS)
+            return
         if content.damage:
             raise Damaged(content.damage)
         if not content.streamed and content.stamp().size < sighting.length:

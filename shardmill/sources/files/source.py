@@ -24,6 +24,8 @@ class Files(Source, frozen=True, kw_only=True):
 
     def check(self, reading: Reading) -> None:
         listing = self._listing(reading)
+        for path in listing.pipes():
+            raise BadSetting(f"{path} is a pipe or device; use 'type: stdin', and run the job with < {path}", "path")
         if not any(listing.selected()):
             if closed := listing.closed_folders():
                 raise BadSetting(f"this user may not read the folder {closed[0]}", "path")

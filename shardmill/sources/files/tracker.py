@@ -45,7 +45,11 @@ class Findings:
 class Tracker:
     """One comparison of the disk with the ledger's shards."""
 
-    def __init__(self, shards: Mapping[str, Shard], listing: Listing, opener: Opener, *, follow: bool) -> None:
+    def __init__(
+        self, shards: Mapping[str, Shard], listing: Listing, opener: Opener, *, follow: bool, will_skip: bool
+    ) -> None:
+        """If the job `will_skip` what is found, a file that cannot be opened becomes a shard too."""
+        self._will_skip = will_skip
         self._shards, self._listing, self._open, self._follow = shards, listing, opener, follow
         self._marks = {shard.id: Mark.decode(shard.mark) for shard in shards.values()}
         self._findings = Findings()
@@ -97,7 +101,7 @@ class Tracker:
             doubtful = id and not self._marks[id].head_length and self._marks[id].path != os.fsencode(entry.path)
             if id is None or (doubtful and not (even_empty and entry.path == uncompressed(entry.path))):
                 unknown.append(entry)
-            elif entry.stamp in (verified.get(id), self._marks[id].stamp):
+            elif entry.stamp in (verified.get(id), self._marks[id].stamp) and not self._marks[id].to_skip:
                 self._locate(id, entry, None)
             else:
                 with self._reading(entry) as content:
@@ -176,6 +180,8 @@ class Tracker:
                 continue
             with self._reading(entry) as content:
                 if content is None:
+                    if self._will_skip and entry.wanted and entry.stamp.size:
+                        self._add(name, began + place / 1e6, entry, None, b"")
                     continue
                 head = content.read(0, SAMPLE_BYTES)
                 originals = generations[printable(entry.log)][:_COMPARED_GENERATIONS] if entry.path != entry.log else []
@@ -209,14 +215,17 @@ class Tracker:
             tail = content.read(offset, SAMPLE_BYTES)
             return original.read(offset, len(tail)) == tail
 
-    def _add(self, name: str, found: float, entry: Entry, content: Content, head: bytes) -> str | None:
-        if content.damage and not head:
-            self._findings.problems.append(f"{name}: {content.damage}")
+    def _add(self, name: str, found: float, entry: Entry, content: Content | None, head: bytes) -> str | None:
+        if content and content.damage and not head:
+            if not (self._follow and content.is_being_written()):
+                self._findings.problems.append(f"{name}: {content.damage}")
             return None
         ids = (blake2b(b"%d\0%b\0%b" % (nth, name.encode(), head), digest_size=8).hexdigest() for nth in count())
         id = next(id for id in ids if id not in self._shards and id not in self._findings.changed)
-        mark = self._marks[id] = Mark(os.fsencode(entry.path), entry.stamp, content.streamed).with_head(head)
-        size = 0 if content.streamed else entry.stamp.size
+        streamed = content is not None and content.streamed
+        stamp = entry.stamp if content else entry.stamp._replace(changed_ns=0)  # So that it is not taken as verified.
+        mark = self._marks[id] = Mark(os.fsencode(entry.path), stamp, streamed).with_head(head)
+        size = entry.stamp.size if content and not streamed else 0
         self._findings.changed[id] = Shard(id, name, found, size, mark=mark.encode())
         self._findings.located[id] = entry
         return id

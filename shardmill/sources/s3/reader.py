@@ -17,6 +17,8 @@ from shardmill.sources.s3.content import SMALL_BYTES, ObjectContent, Vanished, V
 from shardmill.sources.s3.listing import Listed, Listing
 from shardmill.stores.s3 import Bucket
 
+MAX_OBJECTS = 500_000
+"""The producer and the ledger keep an entry for each."""
 _LISTING_SECONDS = 1
 """A long listing is spread over many surveys, between which the producer does its other work."""
 _SET_ASIDE_SECONDS = 600
@@ -55,7 +57,15 @@ class ObjectReader:
         survey, deadline = Survey(), time.monotonic() + _LISTING_SECONDS
         while True:
             for listed in self._listing.next_page():
-                self._take_in(listed, shards.get(listed.shard), survey)
+                if listed.shard in shards or len(shards) + len(survey.changed) < MAX_OBJECTS:
+                    self._take_in(listed, shards.get(listed.shard), survey)
+                elif not survey.problems:
+                    survey.problems.append(
+                        f"s3://{self._bucket.name}: the job knows its limit of {MAX_OBJECTS:,} objects, and leaves the "
+                        "others unread; give them to jobs with narrower prefixes, or move old objects away"
+                    )
+            if survey.problems and self._reading.lane == LIVE and len(shards) <= MAX_OBJECTS <= len(self._seen):
+                self._listing.restart()  # All that the job knows has been seen.
             if not self._listing.is_midway:
                 self._finish_listing(shards, survey)
                 return survey
