@@ -32,7 +32,8 @@ INTRODUCTION = """\
 
 Unknown keys are errors. Paths are relative to the job file. Addresses, paths and logins may hold `${NAME}`, which the
 process that uses the value takes from its own environment. Durations are written as `500ms`, `30s`, `15m`, `2h` or
-`7d`, and sizes as `512KB` or `8MB`. A list of one text may be written as that text.
+`7d`, and sizes as `512KB` or `8MB`. A list of one text may be written as that text. [Jobs](jobs.md#writing-values)
+has the other spellings.
 
 [job.schema.json](job.schema.json) holds the same as a JSON Schema, with the built-in types of sources and targets. For
 completion in an editor, begin the job file with `# yaml-language-server: $schema=PATH/job.schema.json`.
@@ -72,7 +73,8 @@ class Option(NamedTuple):
 def options(section: Section) -> list[Option]:
     """Those that are required first, and a class's own before those that it inherits."""
     owners = [owner for owner in section.__mro__ if issubclass(owner, Settings)]
-    fields, found = {field.name: field for field in msgspec.structs.fields(section)}, {}
+    fields = {field.name: field for field in msgspec.structs.fields(section)}
+    found: dict[str, Option] = {}
     for owner in owners:
         for name, meaning in _docstrings(owner).items():
             if name in fields and is_inline(fields[name]):
