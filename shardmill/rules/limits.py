@@ -1,5 +1,7 @@
 """The bounds on scripts and on what one event may cost. Beyond them a script is refused, or the event fails."""
 
+import re
+
 MAX_SCRIPT_DEPTH = 40
 """Calls, operators and brackets inside one another."""
 MAX_SPLITS = 100
@@ -18,6 +20,10 @@ MAX_PIECES_LENGTH = 128 * 1024 * 1024
 """Characters in all the events that splitting makes of one record."""
 MAX_SAMPLE_LENGTH = 300
 """Characters kept of a missed text or of a failure's reason."""
+MAX_UNROLLED_ITEMS = 200_000
+"""Items that counted repeats add to a regular expression when they are written out."""
+
+_PATTERN_PART = re.compile(r"\\[pP]\{\^?\w+\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{\s*+([0-9]{1,10})|\S", re.DOTALL)
 
 
 def check_length(length: int) -> None:
@@ -34,3 +40,19 @@ def check_items(count: int) -> None:
 def check_bits(bits: float) -> None:
     if bits > MAX_INTEGER_BITS:
         raise ValueError(f"the number would be larger than the limit of {MAX_INTEGER_BITS:,} bits")
+
+
+def check_repeats(pattern: str) -> None:
+    """Call this before compiling with `regex`, which unrolls counted repeats, so that nested ones take all memory."""
+    sizes, last, added = [0], 0, 0
+    for part in _PATTERN_PART.finditer(pattern):
+        if part[1]:
+            more = last * max(0, int(part[1]) - 1)
+            sizes[-1], last, added = sizes[-1] + more, last + more, added + more
+            if added > MAX_UNROLLED_ITEMS:
+                raise ValueError(f"it repeats too much: written out, it has more than {MAX_UNROLLED_ITEMS:,} items")
+        elif part[0] == "(":
+            sizes.append(1)
+        else:
+            last = sizes.pop() if part[0] == ")" and sizes[1:] else 1
+            sizes[-1] += last

@@ -8,6 +8,8 @@ from typing import NamedTuple, NoReturn, TypeAlias
 
 from shardmill.rules.patterns import compile_pattern
 from shardmill.rules.values import brief, to_number
+from shardmill.rules.wildcards import runs_matcher
+from shardmill.scanning import NUMBER, Scanner
 
 MAX_QUERY_DEPTH = 32
 """Brackets and negations inside one another."""
@@ -57,11 +59,10 @@ def _keyword(word: str, symbol: str) -> re.Pattern[str]:
 
 
 _OR, _AND, _NOT = _keyword("or", r"\|\|"), _keyword("and", "&&"), _keyword("not", "!")
-_SPACE = re.compile(r"\s*")
 _NAME = re.compile(rf"({_BARE}){_OPERATOR}", re.DOTALL)
 _WORD = re.compile(_BARE, re.DOTALL)
 _QUOTED = re.compile(r'"((?>(?:[^"\\]++|\\.)*))"', re.DOTALL)
-_NUMBER = re.compile(rf"(?>[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?!{_BARE})")
+_NUMBER = re.compile(rf"{NUMBER}(?!{_BARE})")
 _PIECE = re.compile(r"\\.|[*?]|[^\\*?]+", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _QUOTE_ESCAPE = re.compile(r'\\(["\\])')
@@ -76,64 +77,45 @@ def parse_query(text: str) -> Query:
     return _Parser(text).whole()
 
 
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._at = 0
-        self._move_to(0)
-
-    def _move_to(self, place: int) -> None:
-        space = _SPACE.match(self._text, place)
-        self._at = space.end() if space else place
-
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self._text, self._at):
-            self._move_to(found.end())
-        return found
-
-    def _takes(self, symbol: str) -> bool:
-        if is_there := self._text.startswith(symbol, self._at):
-            self._move_to(self._at + len(symbol))
-        return is_there
-
+class _Parser(Scanner):
     def _fail(self, cause: str, place: int | None = None) -> NoReturn:
-        place = self._at if place is None else place
-        where = f"character {place + 1}" if place < len(self._text) else "the end"
-        raise ValueError(f"{cause}, at {where} of the query {brief(self._text)}")
+        place = self.at if place is None else place
+        where = f"character {place + 1}" if place < len(self.text) else "the end"
+        raise ValueError(f"{cause}, at {where} of the query {brief(self.text)}")
 
     def _expect(self, symbol: str) -> None:
-        if not self._takes(symbol):
+        if not self.takes(symbol):
             self._fail(f"'{symbol}' is missing")
 
     def whole(self) -> Query:
         query = self._any_of(None, 0)
-        if self._at < len(self._text):
+        if self.at < len(self.text):
             self._fail("')' closes nothing")
         return query
 
     def _any_of(self, name: str | None, depth: int) -> Query:
         operands = [self._all_of(name, depth)]
-        while self._take(_OR) or self._text[self._at : self._at + 1] not in ("", ")"):
+        while self.take(_OR) or self.next not in ("", ")"):
             operands.append(self._all_of(name, depth))
         return AnyOf(operands) if len(operands) > 1 else operands[0]
 
     def _all_of(self, name: str | None, depth: int) -> Query:
         operands = [self._term(name, depth)]
-        while self._take(_AND):
+        while self.take(_AND):
             operands.append(self._term(name, depth))
         return AllOf(operands) if len(operands) > 1 else operands[0]
 
     def _term(self, name: str | None, depth: int) -> Query:
-        start = self._at
+        start = self.at
         if depth > MAX_QUERY_DEPTH:
             self._fail(f"the nesting is deeper than the limit of {MAX_QUERY_DEPTH}")
-        if self._take(_NOT):
+        if self.take(_NOT):
             return Negation(self._term(name, depth + 1))
-        if self._takes("("):
+        if self.takes("("):
             return self._group(name, depth)
-        if keyword := self._take(_AND) or self._take(_OR):
+        if keyword := self.take(_AND) or self.take(_OR):
             self._fail(f"a condition is missing before '{keyword[0]}'", start)
-        if clause := self._take(_NAME):
+        if clause := self.take(_NAME):
             if {"*", "?"} & set(_ESCAPE.sub("", clause[1])):
                 self._fail("a field's name cannot have wildcards", start)
             return self._clause(_ESCAPE.sub(r"\1", clause[1]), clause[2], depth)
@@ -145,29 +127,32 @@ class _Parser:
         return query
 
     def _clause(self, name: str, sign: str, depth: int) -> Query:
-        if sign == ":" and self._takes("("):
+        if sign == ":" and self.takes("("):
             return self._group(name, depth)
-        if sign == ":" and self._takes("["):
-            low = -inf if self._takes("*") else self._number()
+        if sign == ":" and self.takes("["):
+            low = -inf if self.takes("*") else self._number()
             self._expect(",")
-            high = inf if self._takes("*") else self._number()
+            high = inf if self.takes("*") else self._number()
             self._expect("]")
             return AllOf([_numeric(name, operator.ge, low), _numeric(name, operator.le, high)])
         if sign == "~=":
             return self._regex_test(name)
         if sign == "!=":
             return Negation(self._clause(name, "=", depth))
-        if sign in _ORDERINGS or (sign == "=" and _NUMBER.match(self._text, self._at)):
+        if sign in _ORDERINGS or (sign == "=" and _NUMBER.match(self.text, self.at)):
             return _numeric(name, _ORDERINGS.get(sign, operator.eq), self._number())
         return self._text_test(name, whole=sign != ":")
 
     def _number(self) -> float:
-        found = self._take(_NUMBER) or self._fail("a number is needed")
-        return to_number(found[0])
+        found = self.take(_NUMBER) or self._fail("a number is needed")
+        try:
+            return to_number(found[0])
+        except ValueError as error:
+            self._fail(str(error), found.start())
 
     def _regex_test(self, name: str) -> Query:
-        start = self._at
-        quoted = self._take(_QUOTED) or self._fail("a regular expression in double quotes is needed")
+        start = self.at
+        quoted = self.take(_QUOTED) or self._fail("a regular expression in double quotes is needed")
         try:
             search = compile_pattern(_QUOTE_ESCAPE.sub(r"\1", quoted[1])).search
         except ValueError as error:
@@ -175,7 +160,7 @@ class _Parser:
         return Passes(name, lambda text: text is not None and search(text) is not None)
 
     def _text_test(self, name: str | None, whole: bool) -> Query:
-        if quoted := self._take(_QUOTED):
+        if quoted := self.take(_QUOTED):
             # In quotes, a backslash before an ordinary character is itself, as in a Windows path.
             pieces = [
                 part
@@ -183,14 +168,14 @@ class _Parser:
                 for part in (["\\\\", piece[1]] if piece[0] == "\\" and piece[1] not in '"\\*?' else [piece])
             ]
         else:
-            pieces = _PIECE.findall((self._take(_WORD) or self._fail(self._why_no_value()))[0])
+            pieces = _PIECE.findall((self.take(_WORD) or self._fail(self._why_no_value()))[0])
         if "?" in pieces or "*" in (pieces if whole else _without_outer_stars(pieces)):
             return Passes(name, _wildcard_test(pieces, whole))
         text = "".join(piece[1] if piece[0] == "\\" else piece for piece in pieces if piece != "*")
         return Equals(name, text) if whole and name is not None else Contains(name, text)
 
     def _why_no_value(self) -> str:
-        found = self._text[self._at : self._at + 1]
+        found = self.next
         if found in ("", ")"):
             return "a value is missing"
         if found == '"':
@@ -212,10 +197,7 @@ def _wildcard_test(pieces: Sequence[str], whole: bool) -> Test:
             runs.append([])
         else:
             runs[-1].append("." if piece == "?" else re.escape(piece[1] if piece[0] == "\\" else piece))
-    first, *later = map("".join, runs)
-    # The earliest place of a run between stars is always the best, so atomic groups lose nothing and never go back.
-    middle = "".join(f"(?>.*?{run})" for run in later[:-1] if run)
-    matches = re.compile(f"{first}{middle}.*{later[-1]}" if later else first, re.DOTALL).fullmatch
+    matches = runs_matcher(["".join(run) for run in runs])
     return lambda text: text is not None and matches(text) is not None
 
 

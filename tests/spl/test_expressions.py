@@ -118,6 +118,7 @@ def test_a_data_error_makes_the_whole_expression_null_and_is_counted(expression)
     outcome = outcome_of(f"* | extend ok = 'y',\nr = {expression}", [{"r": "old"}])
     assert outcome.targets == {"default": [{"ok": "y"}]}
     assert DATA_ERRORS[expression] in outcome.misses[2].sample
+    assert outcome.misses[2].message.endswith("failed on a value and gave null")
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,13 @@ from shardmill.rules.functions.binary import to_base64
 from shardmill.rules.spl import json_text
 from shardmill.rules.spl.sql_types import BITS, BOOLEAN, DOUBLE, FLOATS, JSON, NULL, NUMBERS, VARCHAR, Type
 from shardmill.rules.values import brief
+from shardmill.scanning import UNSIGNED_NUMBER
 
 Convert = Callable[[Any], Any]
 """It is never given None."""
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,1000}")
-_DOUBLE = re.compile(r"\s*[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|Infinity|NaN)\s*", re.ASCII)
+_DOUBLE = re.compile(rf"\s*[-+]?(?:{UNSIGNED_NUMBER}|Infinity|NaN)\s*", re.ASCII)
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?", re.ASCII)
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 

@@ -1,14 +1,13 @@
 """Checking the types of SQL expressions, and turning them into plan nodes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from shardmill.errors import suggestion
 from shardmill.rules import limits, plan
-from shardmill.rules.plan import FALSE, NONE, TRUE, Bind, Constant, Expr, Site, Variable
-from shardmill.rules.runtime import DATA_ERRORS
+from shardmill.rules.plan import NONE, Bind, Constant, Expr, Variable
 from shardmill.rules.spl import casts, functions, library, sql_types, syntax
 from shardmill.rules.spl.functions.patterns import like_matcher
+from shardmill.rules.spl.nulls import call, strictly, three_valued, tried
 from shardmill.rules.spl.sql_types import BITS, BOOLEAN, NULL, VARCHAR, Type, Value
 from shardmill.rules.spl.syntax import Call, Term
 from shardmill.rules.spl.tokens import Refusal, Token
@@ -20,37 +19,6 @@ _MAX_TERMS = 100_000
 """In one expression. The lambda of `reduce` is read again when its state widens, which nesting multiplies."""
 
 
-def strictly(operands: Sequence[Expr], build: Callable[..., Expr]) -> Expr:
-    """Build an expression on the values of some operands. It is null if any of them is."""
-    needed: list[Bind | Variable] = []
-    values: list[Expr] = []
-    for operand in operands:
-        if isinstance(operand, plan.Lambda) or (isinstance(operand, Constant) and operand.value is not None):
-            values.append(operand)
-        else:
-            variable = operand if isinstance(operand, Variable) else Variable()
-            needed.append(variable if variable is operand else Bind(variable, operand))
-            values.append(variable)
-    return plan.Strict(needed, build(*values)) if needed else build(*values)
-
-
-def call(site: Site, function: Callable[..., Any], *operands: Expr) -> Expr:
-    if function is casts.unchanged:
-        return operands[0]
-    return strictly(operands, lambda *values: plan.Apply(site, function, values))
-
-
-def _attempt(compute: Callable[[], object]) -> object:
-    try:
-        return compute()
-    except DATA_ERRORS:
-        return None
-
-
-def _tried(site: Site, expr: Expr) -> Expr:
-    return plan.Apply(site, _attempt, [plan.Lambda([], expr)])
-
-
 def _array(*items: object) -> tuple[object, ...]:
     limits.check_length(casts.weight(items))
     return items
@@ -58,13 +26,6 @@ def _array(*items: object) -> tuple[object, ...]:
 
 def _among(value: object, *items: object) -> bool | None:
     return True if value in items else None if None in items else False
-
-
-def _three_valued(site: Site, operator: str, operands: Sequence[Expr]) -> Expr:
-    decisive, otherwise = (FALSE, TRUE) if operator == "and" else (TRUE, FALSE)
-    bound = [Bind(Variable(), operand) for operand in operands]
-    decided = plan.Logic("or", [plan.Compare(site, ["is"], [each, decisive]) for each in bound])
-    return plan.Choose(decided, decisive, plan.Strict([each.variable for each in bound], otherwise))
 
 
 def _widened(token: Token, value: Value, kind: Type) -> Expr:
@@ -137,8 +98,8 @@ class Lowering:
                 if token.key != "try_cast":
                     return Value(call(token.site(), convert, source.expr), kind)
                 # Only the cast is forgiven, not its operand.
-                tried = strictly([source.expr], lambda it: _tried(token.site(), call(token.site(), convert, it)))
-                return Value(tried, kind)
+                attempt = strictly([source.expr], lambda it: tried(token.site(), call(token.site(), convert, it)))
+                return Value(attempt, kind)
             case syntax.Case():
                 return self._case(term)
             case Call():
@@ -179,7 +140,7 @@ class Lowering:
                 return self._case(syntax.Case(token, None, [(terms[0], terms[1])], terms[2] if terms[2:] else None))
             case "try":
                 value = self.value(terms[0])
-                return Value(_tried(site, value.expr), value.type)
+                return Value(tried(site, value.expr), value.type)
             case "coalesce":
                 operands, kind = _alike(token, self._values(terms))
                 return Value(plan.Coalesce(operands), kind)
@@ -198,7 +159,7 @@ class Lowering:
         token, terms, name, site = term.token, term.arguments, term.name, term.token.site()
         expr: Expr
         if name in ("and", "or"):
-            expr = _three_valued(site, name, [self._boolean(each) for each in terms])
+            expr = three_valued(site, name, [self._boolean(each) for each in terms])
         elif name == "not":
             expr = strictly([self._boolean(terms[0])], plan.Not)
         elif name in ("is null", "is not null"):
@@ -222,7 +183,7 @@ class Lowering:
         if name == "between":
             held = Variable()
             ends = [self._compare(token, ">=", Bind(held, first), others[0])]
-            return _three_valued(token.site(), "and", [*ends, self._compare(token, "<=", held, others[1])])
+            return three_valued(token.site(), "and", [*ends, self._compare(token, "<=", held, others[1])])
         if not others:
             raise ValueError("'in' needs at least one value")
         constants = [each.value for each in others if isinstance(each, Constant) and each.value is not None]

@@ -12,8 +12,8 @@ from shardmill.rules.parameters import Missed, Pairs
 from shardmill.rules.plan import Constant
 from shardmill.rules.runtime import DATA_ERRORS
 from shardmill.rules.spl import json_text
-from shardmill.rules.spl.expressions import call
 from shardmill.rules.spl.instructions import Use, blaming, instruction
+from shardmill.rules.spl.nulls import call
 from shardmill.rules.spl.re2 import compile_re2
 from shardmill.rules.spl.sql_types import JSON
 from shardmill.rules.spl.stages import ROUTE, TIME_FIELDS, Expansion, Pipeline
@@ -86,7 +86,7 @@ def parse_regexp(use: Use, pipeline: Pipeline) -> None:
             raise ValueError(f"there are more names ({len(names)}) than the pattern has groups ({pattern.groups})")
     names = _writable(pipeline, names + [None] * (pattern.groups - len(names)))
     if source not in pipeline.protected:
-        plain = plan.Capture(use.site, source, pattern.search, names, mode, gives_match=True)
+        plain = plan.Capture(use.site, source, pattern.search, names, mode, range(1, len(names) + 1))
         pipeline.stages.append(capture(use.site, source, pattern, names, mode) if pipeline.shortcuts else plain)
 
 

@@ -7,9 +7,9 @@ from shardmill.events import Event, text_of
 from shardmill.rules import plan
 from shardmill.rules.plan import NONE, Constant
 from shardmill.rules.spl import casts
-from shardmill.rules.spl.expressions import call
 from shardmill.rules.spl.functions.patterns import wildcard_matcher
 from shardmill.rules.spl.instructions import Use, blaming, instruction, refuse_repeats
+from shardmill.rules.spl.nulls import call
 from shardmill.rules.spl.re2 import compile_re2
 from shardmill.rules.spl.sql_types import BITS, NULL, VARCHAR, Value, common
 from shardmill.rules.spl.stages import ROUTE, TIME_FIELDS, Filter, Pipeline

@@ -49,7 +49,8 @@ class Regex(NamedTuple):
 def compile_re2(text: str) -> Regex:
     names: dict[str, int] = {}
     try:
-        return Regex(compile_pattern(_translate(text, names)), names)
+        limits.check_repeats(translated := _translate(text, names))
+        return Regex(compile_pattern(translated), names)
     except (ValueError, OverflowError) as error:
         cause = str(error).rpartition("regular expression: ")[2].partition(" at position")[0]
         raise ValueError(f"{brief(text)} is not a valid RE2 pattern: {cause}") from None

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from shardmill.rules import plan
 from shardmill.rules.plan import Constant, Expr, Site, Step, Variable
 from shardmill.rules.spl import casts
-from shardmill.rules.spl.expressions import Lowering, call
+from shardmill.rules.spl.expressions import Lowering
+from shardmill.rules.spl.nulls import call
 from shardmill.rules.spl.sql_types import BIGINT, VARCHAR, Value
 from shardmill.rules.spl.tokens import Token
 
@@ -78,7 +79,7 @@ class Pipeline:
 
     def move(self, step: plan.Move) -> None:
         self.stages.append(step)
-        for name in filter(step.picks, [*self.typed, ROUTE]):
+        for name in filter(step.picks, [*self.typed, ROUTE] if step.only is None else step.only):
             self.forget(name)
         if step.new_name is not None:
             self.forget(step.new_name)

@@ -6,14 +6,15 @@ from typing import NamedTuple, TypeVar
 
 from shardmill.rules.plan import Site
 from shardmill.rules.values import brief
+from shardmill.scanning import UNSIGNED_NUMBER
 
 T = TypeVar("T")
 
 _TOKEN = re.compile(
-    r"""(?P<space>\s+|--[^\n]*|/\*.*?\*/)
+    rf"""(?P<space>\s+|--[^\n]*|/\*.*?\*/)
       | (?P<string>'[^']*(?:''[^']*)*'(?!'))
       | (?P<quoted>"[^"]*(?:""[^"]*)*"(?!"))
-      | (?P<number>(?>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?!\w))
+      | (?P<number>{UNSIGNED_NUMBER}(?!\w))
       | (?P<word>\w+)
       | (?P<open>['"]|/\*)
       | (?P<symbol>\|\||->|<=|>=|<>|!=|==|.)""",

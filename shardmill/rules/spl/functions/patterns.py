@@ -10,6 +10,7 @@ from shardmill.rules.functions.regexes import regex_replace
 from shardmill.rules.spl.library import PREPARED, Family
 from shardmill.rules.spl.re2 import Regex, compile_re2
 from shardmill.rules.values import brief
+from shardmill.rules.wildcards import runs_matcher
 
 scalar = Family("Regular expressions")
 PREPARED["regex"] = compile_re2
@@ -17,9 +18,7 @@ _REPLACEMENT = re.compile(r"[\\$]([0-9]+)|\$\{(\w+)\}|\\([\\$])|(\\)")
 
 
 def _in_order(runs: Sequence[str]) -> Callable[[str], bool]:
-    """Match patterns of fixed length with anything between them. The earliest place for each is always a good one."""
-    middle = "".join(f"(?>.*?{run})" for run in runs[1:-1])
-    match = re.compile(f"{runs[0]}{middle}.*{runs[-1]}" if runs[1:] else runs[0], re.DOTALL).fullmatch
+    match = runs_matcher(runs)
     return lambda text: match(text) is not None
 
 

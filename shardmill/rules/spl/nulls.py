@@ -1,0 +1,47 @@
+"""Plan nodes that follow SQL's rules for null."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from shardmill.rules import plan
+from shardmill.rules.plan import FALSE, TRUE, Bind, Constant, Expr, Site, Variable
+from shardmill.rules.runtime import DATA_ERRORS
+from shardmill.rules.spl import casts
+
+
+def strictly(operands: Sequence[Expr], build: Callable[..., Expr]) -> Expr:
+    """Build an expression on the values of some operands. It is null if any of them is."""
+    needed: list[Bind | Variable] = []
+    values: list[Expr] = []
+    for operand in operands:
+        if isinstance(operand, plan.Lambda) or (isinstance(operand, Constant) and operand.value is not None):
+            values.append(operand)
+        else:
+            variable = operand if isinstance(operand, Variable) else Variable()
+            needed.append(variable if variable is operand else Bind(variable, operand))
+            values.append(variable)
+    return plan.Strict(needed, build(*values)) if needed else build(*values)
+
+
+def call(site: Site, function: Callable[..., Any], *operands: Expr) -> Expr:
+    if function is casts.unchanged:
+        return operands[0]
+    return strictly(operands, lambda *values: plan.Apply(site, function, values))
+
+
+def _attempt(compute: Callable[[], object]) -> object:
+    try:
+        return compute()
+    except DATA_ERRORS:
+        return None
+
+
+def tried(site: Site, expr: Expr) -> Expr:
+    return plan.Apply(site, _attempt, [plan.Lambda([], expr)])
+
+
+def three_valued(site: Site, operator: str, operands: Sequence[Expr]) -> Expr:
+    decisive, otherwise = (FALSE, TRUE) if operator == "and" else (TRUE, FALSE)
+    bound = [Bind(Variable(), operand) for operand in operands]
+    decided = plan.Logic("or", [plan.Compare(site, ["is"], [each, decisive]) for each in bound])
+    return plan.Choose(decided, decisive, plan.Strict([each.variable for each in bound], otherwise))
