@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -11,6 +12,7 @@ from console.query.coercion import Coercion
 from console.query.functions import as_in_presto, call
 from console.query.kinds import ARRAY_ITEMS, MAP, TEXT_MAP, infer_kind, kind_of
 from console.query.problems import SqlProblem
+from console.query.trees import Growth, replace_each
 from shardmill.errors import suggestion
 from shardmill.logstore.layout import TEXT
 
@@ -38,13 +40,16 @@ class Binder:
         self.fields: dict[str, None] = {}
         """Those that `log` must provide, in order."""
         self._names: dict[str, str] = {}
+        self._taken: set[str] = set()
         self._sources = 0
+        self._growth = Growth()
 
     def column_name(self, name: str) -> str:
         """DuckDB ignores case, so names that differ in nothing else get a number."""
         if name not in self._names:
-            clashes = not name or any(name.lower() == other.lower() for other in self._names.values())
+            clashes = not name or name.lower() in self._taken
             self._names[name] = f"{name}#{len(self._names)}" if clashes else name
+            self._taken.add(self._names[name].lower())
         return self._names[name]
 
     def written_name(self, column: str) -> str:
@@ -77,7 +82,7 @@ class Binder:
             if one[1:] != other[1:]:
                 left.columns[index] = Output(one.name, one.kind if one.kind == other.kind else "")
         for column in list(order.find_all(exp.Column)) if (order := query.args.get("order")) else ():
-            self._column(column, [{"": left}])
+            column.replace(self._column(column, [{"": left}]))
         return left
 
     def _bind_select(self, select: exp.Select, outer: Sequence[Scope]) -> Relation:
@@ -136,15 +141,20 @@ class Binder:
                 self.fields = dict.fromkeys(self._catalog.fields) | self.fields
 
     def _expression(self, node: exp.Expr, scopes: Sequence[Scope]) -> exp.Expr:
+        parent, key, index = node.parent, node.arg_key, node.index
+        adapted = self._adapted(node, scopes)
+        if adapted is not node and parent and key:
+            parent.set(key, adapted, index)
+        return adapted
+
+    def _adapted(self, node: exp.Expr, scopes: Sequence[Scope]) -> exp.Expr:
         if isinstance(node, exp.Column):
             return self._column(node, scopes)
         if isinstance(node, exp.Query):
             if columns := self.bind(node, scopes).columns:
                 node.meta["kind"] = columns[0].kind
             return node
-        for child in list(node.iter_expressions()):
-            self._expression(child, scopes)
-        parent, key, index = node.parent, node.arg_key, node.index
+        replace_each(node.iter_expressions(), partial(self._adapted, scopes=scopes))
         try:
             adapted = self._coercion.adapt(node)
             kind = infer_kind(adapted)
@@ -152,8 +162,8 @@ class Binder:
         except (KeyError, IndexError, AttributeError):  # sqlglot lets through calls that some other dialect allows.
             raise SqlProblem("a function has too few arguments", node) from None
         adapted.meta["kind"] = kind
-        if adapted is not node and parent and key:
-            parent.set(key, adapted, index)
+        if isinstance(node, exp.Func | exp.Order) and not isinstance(node, exp.Connector):
+            self._growth.measure(adapted)
         return adapted
 
     def _column(self, column: exp.Column, scopes: Sequence[Scope]) -> exp.Expr:
@@ -168,7 +178,7 @@ class Binder:
                 source = exp.to_identifier(next(iter(sources)), quoted=True) if len(sources) == 1 else None
                 bound = exp.Column(this=self._identifier(found.name), table=source if source and source.name else None)
                 bound.meta.update(column.parts[0].meta, kind=found.kind, field=found.field)
-                return column.replace(bound)
+                return bound
         known = [each.name for scope in scopes for relation in scope.values() for each in relation.columns]
         raise SqlProblem(f"there is no column '{name}'{suggestion(name, known)}", column)
 

@@ -9,6 +9,7 @@ from console.query.catalog import Catalog
 from console.query.functions import call
 from console.query.kinds import NUMBERS, TIMESTAMP, alternatives, kind_of
 from console.query.statement import call_name
+from console.query.trees import replace_each
 from shardmill.logstore.layout import DOUBLE, LONG, TEXT
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Nullif)
@@ -115,13 +116,13 @@ class Coercion:
 
 
 def _convert(operands: Iterable[exp.Expr], conversion: Callable[[exp.Expr], exp.Expr]) -> None:
-    for operand in operands:
+    def convert(operand: exp.Expr) -> exp.Expr:
         if isinstance(operand, exp.Distinct):
-            _convert(list(operand.expressions), conversion)
-            operand.meta["kind"] = kind_of(operand.expressions[0])
-        elif (parent := operand.parent) and (key := operand.arg_key) and key != "query":
-            index = operand.index
-            parent.set(key, conversion(operand), index)
+            _convert(operand.expressions, conversion)
+            return _typed(operand, kind_of(operand.expressions[0]))
+        return operand if operand.arg_key == "query" else conversion(operand)
+
+    replace_each(operands, convert)
 
 
 def _typed(node: exp.Expr, kind: str) -> exp.Expr:

@@ -10,12 +10,11 @@ from typing import Any
 import duckdb
 import msgspec
 from sqlglot import exp
-from sqlglot.errors import UnsupportedError
 
 from console.query.binding import Binder
 from console.query.catalog import Catalog
 from console.query.database import Limits, locked_database
-from console.query.functions import refuse_unknown_functions, to_sql
+from console.query.functions import refuse_unknown_functions
 from console.query.matching import condition, names_in
 from console.query.periods import expand_comparisons, shift_of
 from console.query.problems import BadQuery, OverLimit, SqlProblem
@@ -23,11 +22,11 @@ from console.query.rows import Range, Rows, Scan, identifier
 from console.query.search import Search, parse_search
 from console.query.series import expand_series
 from console.query.statement import DEFAULT_ROWS, limit_rows, parse_select
+from console.query.trees import check_macros, to_sql
 from console.query.values import plain_rows
 from shardmill.errors import Unavailable
 from shardmill.logstore.layout import TIME
 
-MAX_QUERY_CHARACTERS = 30_000
 ALL_TIME = Range()
 _USUAL_LIMITS = Limits()
 
@@ -50,10 +49,6 @@ def run_query(
     query: str, rows: Rows, span: Range = ALL_TIME, *, zone: str = "UTC", limits: Limits = _USUAL_LIMITS
 ) -> Result:
     """Raises `BadQuery`, `OverLimit`, or `Unavailable` if the rows cannot be read. Any thread may call it."""
-    if len(query) > MAX_QUERY_CHARACTERS:
-        raise BadQuery(f"a query has at most {MAX_QUERY_CHARACTERS} characters", query, MAX_QUERY_CHARACTERS)
-    if unfit := re.search("[\0\ud800-\udfff]", query):
-        raise BadQuery("this character is NUL or not UTF-8", query, unfit.start())
     search, sql_at = parse_search(query)
     run = _Run(search, rows, span, zone, limits)
     sql = query[sql_at:] if sql_at else ""
@@ -64,8 +59,6 @@ def run_query(
         cause, offset = str(problem), problem.offset
     except RecursionError:
         cause, offset = "the SQL is nested too deeply", first
-    except UnsupportedError as error:
-        cause, offset = f"not supported: {str(error).splitlines()[0]}", first
     except duckdb.Error as error:
         if isinstance(error, duckdb.IOException) or any(file in str(error) for file in run.files):
             raise Unavailable(f"the target cannot be read: {_cause(error)}") from None
@@ -105,6 +98,7 @@ class _Run:
             catalog = Catalog(database, scan, self._during(scan, shifts), None if wants_all else names)
             binder = Binder(catalog)
             binder.bind(query)
+            check_macros(query)
             for table in query.find_all(exp.Table):
                 table.set("this", exp.to_identifier(f"log_{shift_of(table)}"))
             fields = [

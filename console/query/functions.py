@@ -2,7 +2,7 @@
 
 import re
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import exp
 
 from console.query.kinds import MAP, TEXT_MAP, kind_of
 from console.query.problems import SqlProblem
@@ -27,10 +27,6 @@ _CONSTANTS = {"infinity": "'inf'::DOUBLE", "nan": "'nan'::DOUBLE", "e": "exp(1)"
 
 def call(name: str, *arguments: exp.Expr) -> exp.Expr:
     return exp.Anonymous(this=name, expressions=list(arguments))
-
-
-def to_sql(node: exp.Expr) -> str:
-    return node.sql("duckdb", comments=False, unsupported_level=ErrorLevel.RAISE)
 
 
 def refuse_unknown_functions(query: exp.Expr) -> None:

@@ -1,4 +1,5 @@
 -- What the rewritten SQL relies on. `number_time` depends on the time zone and is defined beside it.
+-- A macro that repeats an operand is listed in trees.py.
 
 CREATE MACRO text_number(x) AS CASE WHEN isfinite(try_cast(x AS DOUBLE)) THEN try_cast(x AS DOUBLE) END;
 CREATE MACRO is_whole(x) AS regexp_full_match(x, '\s*[-+]?[0-9]+\s*');

@@ -4,32 +4,46 @@ import re
 from collections.abc import Iterator
 
 from console.query.catalog import Catalog
+from console.query.problems import OverLimit
 from console.query.rows import literal
 from console.query.search import NUMBER, Comparison, Junction, Match, Not, Search
 from shardmill.logstore.layout import TEXT
 
 _DELIMITERS = r""" \t\r\n,'";=()\[\]{}?@&<>/:"""
 _NEVER_CUT = ("__topic__", "__source__")
+_MAX_TESTS = 20_000
 
 
 def names_in(search: Search) -> Iterator[str]:
-    match search:
-        case Not(term):
-            yield from names_in(term)
-        case Junction(_, terms):
-            for term in terms:
-                yield from names_in(term)
-        case Match(str(name)) | Comparison(name):
-            yield name
+    return (term.field for term in _terms(search) if term.field is not None)
 
 
 def condition(search: Search, catalog: Catalog) -> str:
+    words = [term for term in _terms(search) if isinstance(term, Match)]
+    tests = sum(len(_patterns(term)) * (len(catalog.fields) if term.field is None else 1) for term in words)
+    if tests > _MAX_TESTS:
+        raise OverLimit(f"the search's words times the fields that they are sought in are more than {_MAX_TESTS}")
+    return _condition(search, catalog)
+
+
+def _terms(search: Search) -> Iterator[Match | Comparison]:
+    match search:
+        case Not(term):
+            yield from _terms(term)
+        case Junction(_, terms):
+            for term in terms:
+                yield from _terms(term)
+        case _:
+            yield search
+
+
+def _condition(search: Search, catalog: Catalog) -> str:
     """It is NULL where a field is missing, which counts as false."""
     match search:
         case Not(term):
-            return f"NOT coalesce({condition(term, catalog)}, false)"
+            return f"NOT coalesce({_condition(term, catalog)}, false)"
         case Junction(operator, terms):
-            return _joined(operator, [condition(term, catalog) for term in terms])
+            return _joined(operator, [_condition(term, catalog) for term in terms])
         case Comparison(name, operator, number):
             field = catalog.field(name)
             return _compare(field.text, operator, number) if field else "false"

@@ -9,6 +9,7 @@ import msgspec
 from console.messages import printable
 from console.query.engine import Result
 from console.query.search import NUMBER
+from console.query.values import cell_text
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@－＋＝＠]")
 _BOXED_ROWS = 1000
@@ -57,15 +58,11 @@ def _write_boxed(cells: list[list[str]], out: TextIO) -> None:
     console.print(table)
 
 
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
 def _inert(value: object) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell."""
-    text = "" if value is None else _text(value)
+    text = "" if value is None else cell_text(value)
     return f"'{text}" if _FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 
 def _visible(value: object) -> str:
-    return printable(_text(value)).replace("\t", "\\t")
+    return printable(cell_text(value)).replace("\t", "\\t")

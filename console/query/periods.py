@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from console.query.problems import SqlProblem
-from console.query.statement import call_name, check_size, is_aggregate, within_select
+from console.query.statement import call_name, is_aggregate, within_select
+from console.query.trees import Growth
 
 _SHIFT = "__shift__"
 _MAX_PERIODS = 10
@@ -13,10 +14,11 @@ _MAX_PERIODS = 10
 
 def expand_comparisons(query: exp.Query) -> None:
     """Afterwards `shift_of` tells for each `log` how many seconds its range is moved back."""
+    growth = Growth()
     for select in list(query.find_all(exp.Select)):
         if calls := list(filter(_is_comparison, within_select(select))):
             _expand(select, calls)
-            check_size(query)
+            growth.count(select)
 
 
 def shift_of(table: exp.Table) -> int:
@@ -35,7 +37,7 @@ def _expand(select: exp.Select, calls: Sequence[exp.Expr]) -> None:
         if nested := next(filter(_is_comparison, inner.walk()), None):
             raise SqlProblem("calls of compare and ts_compare cannot be nested", nested)
     shifts = sorted({0, *(shift for call in calls for shift in _offsets(call))})
-    if len(shifts) > _MAX_PERIODS + 1:
+    if max(len(shifts), *(len(call.expressions) for call in calls)) > _MAX_PERIODS + 1:
         raise SqlProblem(f"a query compares at most {_MAX_PERIODS} earlier periods", calls[0])
 
     for node in within_select(select):

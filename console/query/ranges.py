@@ -1,22 +1,26 @@
 """A query's time range and zone, as people write them."""
 
 import math
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 from console.query.rows import Range
 from shardmill.errors import InvalidInput
-from shardmill.formats.timestamps import RecordTime
+from shardmill.job.settings import BadSetting
 from shardmill.job.units import moment
+from shardmill.rules.functions.zones import to_zone
 
 
 def parse_range(start: str | None, end: str | None, zone: str) -> tuple[Range, str]:
     """The range, and the zone's name for `run_query`."""
-    timezone = RecordTime(field="time", zone=zone).timezone()
+    try:
+        timezone = to_zone(zone) or UTC
+    except ValueError as error:
+        raise BadSetting(str(error), "zone") from None
     span = Range(moment(start, timezone) if start else -math.inf, moment(end, timezone) if end else math.inf)
     if span.start >= span.end:
         raise InvalidInput(f"--from {start} is not before --to {end}")
     if (offset := timezone.utcoffset(None)) is None:
-        return span, zone
+        return span, str(timezone)
     hours, rest = divmod(offset, timedelta(hours=1))
     if rest or not -12 <= hours <= 14:
         raise InvalidInput(f"give the zone {zone} by its name, such as Asia/Kolkata")

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NoReturn, TypeAlias
 
 from console.query.problems import BadQuery
+from shardmill import scanning
 
+MAX_QUERY_CHARACTERS = 30_000
 MAX_DEPTH = 50
 
 
@@ -38,8 +40,8 @@ class Junction:
 Search: TypeAlias = Match | Comparison | Not | Junction
 EVERYTHING = Match(None, "*", "bare")
 
-NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
-_BLANKS = re.compile(r"\s*")
+NUMBER = re.compile(rf"(?![-+.0-9]*+[eE][-+]?[0-9]{{4}}){scanning.NUMBER}")
+"""Its exponent has at most three digits."""
 _QUOTED = r'"((?:[^"\\]|\\.)*+)"'
 _STRING = re.compile(f"(#?){_QUOTED}", re.DOTALL)
 _NAME = re.compile(r'(?:__tag__:)?[^\s:()"|<>=]+')
@@ -52,6 +54,10 @@ _KEYWORD = re.compile(r'(and|or|not)(?![^\s()"|])(?!\s*[:<>=])', re.IGNORECASE)
 
 def parse_search(query: str) -> tuple[Search, int | None]:
     """The statement, and the offset at which the SQL part begins if there is one."""
+    if len(query) > MAX_QUERY_CHARACTERS:
+        raise BadQuery(f"a query has at most {MAX_QUERY_CHARACTERS} characters", query, MAX_QUERY_CHARACTERS)
+    if unfit := re.search("[\0\ud800-\udfff]", query):
+        raise BadQuery("this character is NUL or not UTF-8", query, unfit.start())
     parser = _Parser(query)
     search = EVERYTHING if parser.next in ("", "|") else parser.alternatives(0)
     if parser.next == ")":
@@ -59,17 +65,9 @@ def parse_search(query: str) -> tuple[Search, int | None]:
     return search, parser.at + 1 if query[parser.at + 1 :].strip() else None
 
 
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self._text, self.at = text, 0
-        self._move_to(0)
-
-    @property
-    def next(self) -> str:
-        return self._text[self.at : self.at + 1]
-
+class _Parser(scanning.Scanner):
     def fail(self, cause: str, at: int | None = None) -> NoReturn:
-        raise BadQuery(cause, self._text, self.at if at is None else at)
+        raise BadQuery(cause, self.text, self.at if at is None else at)
 
     def alternatives(self, depth: int) -> Search:
         terms = [self._conjunction(depth)]
@@ -90,64 +88,50 @@ class _Parser:
             self.fail(f"the search is nested more than {MAX_DEPTH} deep")
         if self._take_keyword("not"):
             return Not(self._term(depth + 1))
-        if self._take_character("("):
+        if self.takes("("):
             inner = self.alternatives(depth + 1)
-            if not self._take_character(")"):
+            if not self.takes(")"):
                 self.fail("this '(' is never closed", began)
             return inner
         if keyword := self._keyword():
             self.fail(f"expected a search term before '{keyword}'; to search for that word, put it in double quotes")
         word = self._word(_NAME, "a search term")
         if word.style != "phrase":
-            if self._take_character(":"):
+            if self.takes(":"):
                 value = self._word(_VALUE, f"a value after '{word.value}:'")
                 return Match(word.value, value.value, value.style)
-            if operator := self._take(_OPERATOR):
+            if operator := self.take(_OPERATOR):
                 if word.value.endswith("!"):
                     self.fail("there is no '!='; write: not name = 1", operator.start() - 1)
                 return Comparison(word.value, operator[0], self._number(f"after '{operator[0]}'; for text, use ':'"))
-            if opening := self._take(_RANGE):
+            if opening := self.take(_RANGE):
                 return self._range(word.value, opening[1])
         return word
 
     def _range(self, field: str, opening: str) -> Search:
         example = "in a range such as [200 299]"
         low = self._number(example)
-        self._take_character(",")
+        self.takes(",")
         high, closing = self._number(example), self.next
-        if not self._take_character("]") and not self._take_character(")"):
+        if not self.takes("]") and not self.takes(")"):
             self.fail("expected ']' or ')' to end the range")
         above, below = ">=" if opening == "[" else ">", "<=" if closing == "]" else "<"
         return Junction("and", (Comparison(field, above, low), Comparison(field, below, high)))
 
     def _word(self, bare: re.Pattern[str], expected: str) -> Match:
-        if string := self._take(_STRING):
+        if string := self.take(_STRING):
             return Match(None, re.sub(r'\\(["\\])', r"\1", string[2]), "phrase" if string[1] else "quoted")
-        if self._text.startswith(('"', '#"'), self.at):
+        if self.text.startswith(('"', '#"'), self.at):
             self.fail("this double quote is never closed")
-        word = self._take(bare) or self.fail(f"expected {expected}")
+        word = self.take(bare) or self.fail(f"expected {expected}")
         return Match(None, word[0], "bare")
 
     def _number(self, where: str) -> str:
-        return (self._take(_WHOLE_NUMBER) or self.fail(f"expected a number {where}"))[0]
+        return (self.take(_WHOLE_NUMBER) or self.fail(f"expected a number {where}"))[0]
 
     def _keyword(self) -> str:
-        found = _KEYWORD.match(self._text, self.at)
+        found = _KEYWORD.match(self.text, self.at)
         return found[1].lower() if found else ""
 
     def _take_keyword(self, keyword: str) -> bool:
-        return self._keyword() == keyword and bool(self._take(_KEYWORD))
-
-    def _take_character(self, character: str) -> bool:
-        if found := self.next == character:
-            self._move_to(self.at + 1)
-        return found
-
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self._text, self.at):
-            self._move_to(found.end())
-        return found
-
-    def _move_to(self, offset: int) -> None:
-        blanks = _BLANKS.match(self._text, offset)
-        self.at = blanks.end() if blanks else offset
+        return self._keyword() == keyword and bool(self.take(_KEYWORD))

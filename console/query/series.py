@@ -7,11 +7,11 @@ from collections.abc import Callable
 from sqlglot import exp
 from sqlglot.dialects.presto import Presto
 
-from console.query.functions import to_sql
 from console.query.periods import shift_of
 from console.query.problems import SqlProblem
 from console.query.rows import Range, identifier
 from console.query.statement import call_name, within_select
+from console.query.trees import to_sql
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LAST = "last_value({0} IGNORE NULLS) OVER ({1} ORDER BY buckets.bucket)"

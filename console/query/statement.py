@@ -2,30 +2,36 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
-import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.presto import Presto
 from sqlglot.errors import ParseError, TokenError
+from sqlglot.tokens import Token, TokenType
 
 from console.query.problems import SqlProblem
+from console.query.trees import MAX_NODES, Growth
 
 DEFAULT_ROWS = 100
 MAX_ROWS = 1_000_000
-_MAX_NODES = 20_000
+_MAX_ITEMS = 1000
+_MAX_SUBQUERIES = 200
+_MAX_TYPE_DEPTH = 8
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It warns of the statements that are refused below.
 
 
 def parse_select(sql: str) -> exp.Query:
     """In the result, every table is `log`, and GROUP BY, HAVING and ORDER BY hold expressions instead of aliases."""
-    query = _one_query(sql)
-    _inline_named_queries(query, {})
+    query, growth = _one_query(sql), Growth()
+    _inline_named_queries(query, {}, growth)
     for select in list(query.find_all(exp.Select, bfs=False))[::-1]:
         if not select.args.get("from_") and (select is query or select.find(exp.Column, exp.Star, exp.AggFunc)):
             select.set("from_", exp.From(this=exp.table_("log")))
-        _inline_aliases(select)
-        check_size(query)
+        _inline_aliases(select, growth)
+    if beyond := list(query.find_all(exp.Subquery, exp.Exists))[_MAX_SUBQUERIES:]:
+        raise SqlProblem(f"a query has at most {_MAX_SUBQUERIES} subqueries", beyond[0])
     return query
 
 
@@ -46,11 +52,6 @@ def limit_rows(query: exp.Query) -> int | None:
     return rows
 
 
-def check_size(query: exp.Expr) -> None:
-    if sum(1 for _ in query.root().walk()) > _MAX_NODES:
-        raise SqlProblem(f"written out in full, the query has more than {_MAX_NODES} parts")
-
-
 def is_aggregate(node: exp.Expr) -> bool:
     return isinstance(node, exp.AggFunc) or call_name(node) in ("histogram", "map_agg", "geometric_mean", "every")
 
@@ -68,7 +69,9 @@ def within_select(node: exp.Expr) -> list[exp.Expr]:
 def _one_query(sql: str) -> exp.Query:
     blanks = len(sql) - len(sql.lstrip())
     try:
-        statements = [each for each in sqlglot.parse(sql, "presto") if each and not isinstance(each, exp.Semicolon)]
+        _check_type_depth(tokens := Presto().tokenize(sql))
+        # The parser reads some nested forms twice at each level, and counts the nodes of every attempt.
+        parsed = Presto().parser(max_nodes=2 * MAX_NODES).parse(tokens, sql)
     except TokenError:
         closed = re.match(r"""(?:[^'"/-]|'[^']*'|"[^"]*"|--.*|/\*(?s:.*?)\*/|/(?!\*)|-)*+""", sql)
         raise SqlProblem("a quote or comment is never closed", closed.end() if closed else blanks) from None
@@ -76,6 +79,7 @@ def _one_query(sql: str) -> exp.Query:
         raise _located(error, sql) from None
     except (IndexError, AttributeError, TypeError, ValueError):
         raise SqlProblem("a function has the wrong arguments", blanks) from None
+    statements = [each for each in parsed if each and not isinstance(each, exp.Semicolon)]
     if len(statements) > 1:
         raise SqlProblem("a query is a single SELECT", statements[1])
     query = statements[0] if statements else None
@@ -94,7 +98,21 @@ def _one_query(sql: str) -> exp.Query:
             raise SqlProblem("IN takes a list or a subquery, in parentheses", node)
         if isinstance(node, exp.Select) and not node.expressions:
             raise SqlProblem("SELECT needs at least one column", blanks if node is query else node)
+        if isinstance(node, exp.Select | exp.Group | exp.Order | exp.With) and len(node.expressions) > _MAX_ITEMS:
+            raise SqlProblem(f"{node.key.upper()} lists at most {_MAX_ITEMS} items", node.expressions[_MAX_ITEMS])
     return query
+
+
+def _check_type_depth(tokens: Sequence[Token]) -> None:
+    """The parser tries `row(` as a type first, at every level, and that makes no nodes to count."""
+    depths = [0]
+    for before, token in pairwise(tokens):
+        if token.token_type is TokenType.L_PAREN:
+            depths.append(depths[-1] + (before.token_type in Presto.parser_class.TYPE_TOKENS))
+            if depths[-1] > _MAX_TYPE_DEPTH:
+                raise SqlProblem(f"types and calls such as row( nest at most {_MAX_TYPE_DEPTH} deep", before.start)
+        elif token.token_type is TokenType.R_PAREN and depths[1:]:
+            depths.pop()
 
 
 def _located(error: ParseError, sql: str) -> SqlProblem:
@@ -102,49 +120,47 @@ def _located(error: ParseError, sql: str) -> SqlProblem:
         return SqlProblem(str(error))
     detail = error.errors[0]
     near, cause = detail["highlight"] or "", detail["description"] or ""
-    if "recursion" in cause:
+    if "recursion" in cause or "AST nodes" in cause:
         raise RecursionError
     if "Required keyword" in cause:
         cause = "something is missing"
     cause = re.sub(r" but got <Token.*|Invalid expression / ", "", cause, flags=re.DOTALL)
     end = sum(map(len, sql.splitlines(keepends=True)[: detail["line"] - 1])) + detail["col"]
-    return SqlProblem(f"{cause[:1].lower()}{cause[1:]} near '{near}'", max(0, end - len(near)))
+    return SqlProblem(f"{cause[:1].lower()}{cause[1:]} near '{near[:60]}'", max(0, end - len(near)))
 
 
-def _inline_named_queries(node: exp.Expr, named: Mapping[str, exp.CTE]) -> None:
+def _inline_named_queries(node: exp.Expr, named: Mapping[str, exp.CTE], growth: Growth) -> None:
     if clause := node.args.get("with_"):
         if clause.recursive:
             raise SqlProblem("WITH RECURSIVE is not supported", clause)
         for each in clause.expressions:
-            _inline_named_queries(each.this, named)
+            _inline_named_queries(each.this, named, growth)
             named = {**named, each.alias.lower(): each}
         clause.pop()
     for child in list(node.iter_expressions()):
-        _inline_named_queries(child, named)
+        _inline_named_queries(child, named, growth)
     if isinstance(node, exp.Table):
         name = node.name.lower() if isinstance(node.this, exp.Identifier) and not node.db else ""
         if name in named:
             columns = named[name].args["alias"].columns
-            alias = exp.TableAlias(
-                this=exp.to_identifier(node.alias_or_name), columns=[each.copy() for each in columns]
-            )
-            check_size(node.replace(exp.Subquery(this=named[name].this.copy(), alias=alias)))
+            alias = exp.TableAlias(this=exp.to_identifier(node.alias_or_name), columns=list(map(growth.copy, columns)))
+            node.replace(exp.Subquery(this=growth.copy(named[name].this), alias=alias))
         elif name != "log" or node.args.get("joins"):
             raise SqlProblem(f"there is no table {node.sql('presto')[:60]}; a query reads only 'log'", node)
 
 
-def _inline_aliases(select: exp.Select) -> None:
+def _inline_aliases(select: exp.Select, growth: Growth) -> None:
     items = select.expressions
     aliases = {item.alias.lower(): item for item in items if isinstance(item, exp.Alias)}
     group, having, order = (select.args.get(key) for key in ("group", "having", "order"))
     keys = [*(group.expressions if group else ()), *(each.this for each in (order.expressions if order else ()))]
-    for key in keys:
-        if key.is_int and not any(item.is_star for item in items) and not 0 < int(key.to_py()) <= len(items):
-            raise SqlProblem(f"there is no column number {key.sql()}", key)
+    is_numbered, key_ids = not any(item.is_star for item in items), set(map(id, keys))
     uses = [node for clause in (group, having, order) if clause for node in within_select(clause)]
     for node in uses:
-        is_key = isinstance(node.parent, exp.Group | exp.Rollup | exp.Cube) or any(node is key for key in keys)
-        if is_key and node.is_int and not any(item.is_star for item in items):
+        is_key = isinstance(node.parent, exp.Group | exp.Rollup | exp.Cube) or id(node) in key_ids
+        if is_key and node.is_int and is_numbered:
+            if not 0 < int(node.to_py()) <= len(items):
+                raise SqlProblem(f"there is no column number {node.sql()}", node)
             item = items[int(node.to_py()) - 1]
         elif isinstance(node, exp.Column) and not node.table and node.name.lower() in aliases:
             item = next((each for each in items if each.alias == node.name), aliases[node.name.lower()])
@@ -152,7 +168,7 @@ def _inline_aliases(select: exp.Select) -> None:
                 continue
         else:
             continue
-        meant = item.unalias()
+        growth.count(meant := item.unalias())
         if not meant.is_number and not meant.is_string:
             node.replace(meant.copy() if is_key or isinstance(meant, exp.Func | exp.Column) else exp.paren(meant))
         elif is_key:

@@ -6,6 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 _PLAIN_TYPES = ("VARCHAR", "BIGINT", "INTEGER", "HUGEINT", "BOOLEAN")
 
 
@@ -14,6 +16,10 @@ def plain_rows(rows: list[Sequence[Any]], types: Sequence[str]) -> list[Sequence
         for index, row in enumerate(rows):
             rows[index] = tuple(map(_plain, row))
     return rows
+
+
+def cell_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def _plain(value: object) -> object:
