@@ -8,28 +8,22 @@ with evaluating(redis_url):  # Every job of that Redis, in a background thread.
     ...
 """
 
-from console.alerts.advice import advise, advise_on
+from console.alerts.advice import advise
 from console.alerts.evaluator import evaluate, evaluating
-from console.alerts.records import Alert, HistoryEntry, ListedRule, Notice, RuleState, Silence
-from console.alerts.rules import BUILTINS, Escalation, Rule, Severity, parse_rule, parse_rules
+from console.alerts.records import Alert, ListedRule, RuleState
+from console.alerts.rules import BUILTINS, Rule
 from console.alerts.store import Alerts
+from console.alerts.validation import parse_rules
 
 __all__ = [
     "BUILTINS",
     "Alert",
     "Alerts",
-    "Escalation",
-    "HistoryEntry",
     "ListedRule",
-    "Notice",
     "Rule",
     "RuleState",
-    "Severity",
-    "Silence",
     "advise",
-    "advise_on",
     "evaluate",
     "evaluating",
-    "parse_rule",
     "parse_rules",
 ]

@@ -18,6 +18,7 @@ from console.monitoring import FIGURES, ExceptionGroup, Monitor, Overview
 from console.monitoring.exceptions import read_exceptions
 from console.monitoring.series import value_during
 from console.monitoring.wording import amount_of, duration_of
+from console.query.values import cell_text
 from shardmill.errors import InvalidInput
 from shardmill.ledger.history import DAY, MINUTE, added_up
 
@@ -171,7 +172,7 @@ class Checks:
             return self._no_data(rule)
         groups: dict[tuple[str, ...], list[Row]] = {} if rule.group_by else {(): []}
         for row in answer.rows:
-            groups.setdefault(tuple(_text(row.get(column))[:200] for column in rule.group_by), []).append(row)
+            groups.setdefault(tuple(cell_text(row.get(column))[:200] for column in rule.group_by), []).append(row)
         outcome, advice = Outcome(), ""
         for values, rows in groups.items():
             matching = list(filter(condition.matches, rows))
@@ -205,12 +206,8 @@ def _finding(
     known |= {"__count__": rows, "__pass_count__": len(matching), "alert_name": rule.name}
 
     def filled(template: str) -> str:
-        return re.sub(r"\$\{([^{}]*)\}", lambda name: _text(known.get(name[1], name[0])), template)[:2000]
+        return re.sub(r"\$\{([^{}]*)\}", lambda name: cell_text(known.get(name[1], name[0])), template)[:2000]
 
     return Finding(
         labels, next(met, rule.severity), filled(rule.title) or title, filled(rule.description) or description, advice
     )
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

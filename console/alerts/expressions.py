@@ -8,17 +8,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from shardmill.errors import InvalidInput
+from shardmill.rules.limits import check_repeats
+from shardmill.scanning import NUMBER, UNSIGNED_NUMBER
 
 MAX_CHARACTERS = 500
 MAX_DEPTH = 30
 _MATCH_SECONDS = 0.05
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _TOKEN = re.compile(
-    rf"""\s*(?:(?P<number>{_NUMBER})|(?P<name>(?:\$0\.)?[^\W\d][\w.:]*)|(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+    rf"""\s*(?:(?P<number>{UNSIGNED_NUMBER})|(?P<name>(?:\$0\.)?[^\W\d][\w.:]*)"""
+    r"""|(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
     r"|(?P<sign>\|\||&&|[<>=!]=|[=!]~|[-+*/%<>!(),])|(?P<end>\Z)|(?P<stray>.))",
     re.DOTALL,
 )
-_SIGNED_NUMBER = re.compile(rf"\s*[-+]?{_NUMBER}\s*")
+_SIGNED_NUMBER = re.compile(rf"\s*+{NUMBER}\s*")
 _COMPARISONS = {
     ">": operator.gt,
     ">=": operator.ge,
@@ -124,10 +126,8 @@ class _Parser:
         if self.kind != "text":
             self.expected("a regular expression in quotes")
         pattern = _unquoted(self._token)
-        # The library unrolls counted repeats, so nested ones could take all memory.
-        if math.prod(max(1, int(count)) for count in re.findall(r"\{\s*(\d+)", pattern)) > 100_000:
-            self.fail("this regular expression repeats too much")
         try:
+            check_repeats(pattern)
             compiled = regex.compile(pattern)
         except (regex.error, ValueError, OverflowError, RecursionError) as error:
             self.fail(f"invalid regular expression: {error}")

@@ -33,6 +33,11 @@ class Alert(Struct, frozen=True):
     notified: float | None = None
     silenced: bool = False
 
+    @property
+    def all_labels(self) -> Labels:
+        """For silences and notifications, its severity is a label too."""
+        return self.labels | {"severity": self.severity}
+
 
 class RuleState(Struct, frozen=True):
     name: str

@@ -10,15 +10,16 @@ import msgspec
 from msgspec.structs import replace
 
 from console.alerts.records import HistoryEntry, Labels, ListedRule, Notice, RuleState, Silence
-from console.alerts.rules import MAX_RULES, Rule, parse_rule, read_rule, with_builtins
+from console.alerts.rules import Rule, read_rule, with_builtins
+from console.alerts.validation import MAX_RULES, parse_rule
 from console.monitoring import Monitor
 from shardmill.errors import InvalidInput
 from shardmill.job.settings import BadSetting
 from shardmill.ledger.alerts import FILE_RULES, AlertLedger
+from shardmill.rules.resource_requests import VARIABLE
 
 _SAVED = "saved:"
 _MAX_SILENCES = 200
-_VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*\}")
 _HIDDEN = "://hidden-"
 
 
@@ -55,7 +56,7 @@ class Alerts:
             if _HIDDEN in url and url not in known:
                 raise BadSetting("this stands for a URL that is no longer stored; give the URL itself", "notify", index)
             # Else whoever can save a rule could have any secret of the evaluators sent to a server of theirs.
-            if _VARIABLE.search(url) and not _VARIABLE.fullmatch(url):
+            if VARIABLE.search(url) and not VARIABLE.fullmatch(url):
                 raise BadSetting("outside the job file, a variable must be the whole URL", "notify", index)
         self._ledger.put(
             "rules", _SAVED + rule.name, replace(rule, notify=[known.get(url, url) for url in rule.notify])
@@ -74,9 +75,7 @@ class Alerts:
         for rule in rules_in_force(stored):
             state = read_state(rule.name, states.get(rule.name, b""))
             alerts = [
-                replace(
-                    alert, silenced=is_silenced(silences, rule.name, alert.labels | {"severity": alert.severity}, now)
-                )
+                replace(alert, silenced=is_silenced(silences, rule.name, alert.all_labels, now))
                 for alert in state.alerts
             ]
             found.append(replace(state, alerts=alerts) if rule.enabled else RuleState(rule.name, "paused"))
@@ -129,7 +128,7 @@ class Alerts:
 
 def stand_in(url: str, secret: str) -> str:
     """Any part of a URL but its scheme may be a token. The digest is keyed, so that guesses cannot be checked."""
-    if _VARIABLE.fullmatch(url):
+    if VARIABLE.fullmatch(url):
         return url
     scheme = re.match(r"[A-Za-z][\w+.-]*(?=://)", url)
     digest = blake2b(url.encode(), key=secret.encode(), digest_size=4).hexdigest()

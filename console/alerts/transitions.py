@@ -46,7 +46,12 @@ def after_check(
                 HistoryEntry(now, rule.name, "firing", alert.title, alert.advice, alert.severity, alert.labels)
             )
         is_due = alert.notified is None or now - alert.notified >= seconds(rule.repeat)
-        if status == "firing" and is_due and rule.notify and not is_silenced(silences, rule.name, _labels(alert), now):
+        if (
+            status == "firing"
+            and is_due
+            and rule.notify
+            and not is_silenced(silences, rule.name, alert.all_labels, now)
+        ):
             alert = replace(alert, notified=now)
             to_send.append(alert)
         alerts.append(alert)
@@ -57,10 +62,6 @@ def after_check(
     statuses = {alert.status for alert in alerts}
     overall: Status = "firing" if "firing" in statuses else "pending" if alerts else "inactive"
     return Change(replace(state, status=overall, alerts=alerts, note=outcome.note), history, notices)
-
-
-def _labels(alert: Alert) -> Labels:
-    return alert.labels | {"severity": alert.severity}
 
 
 def _notices(
@@ -74,12 +75,12 @@ def _notices(
     if more := alerts[_ALERTS_PER_NOTICE:]:
         parts.append(f"And {len(more)} more: {'; '.join(excerpt(_tags(alert.labels), 60) for alert in more)}")
     title, body = f"[{status}] {job}/{rule.name}: {subject}", "\n\n".join(parts)
-    labels = list(map(_labels, alerts))
+    labels = [alert.all_labels for alert in alerts]
     return [Notice(now, rule.name, status, title, body, url, labels) for url in dict.fromkeys(rule.notify)]
 
 
 def _describe(alert: Alert, status: str) -> str:
-    headline = f"{alert.title} ({_tags(_labels(alert))})"
+    headline = f"{alert.title} ({_tags(alert.all_labels)})"
     if status == "resolved":
         return f"Resolved: {headline}"
     return "\n".join(filter(None, [headline, alert.description, f"What to do: {alert.advice}"]))

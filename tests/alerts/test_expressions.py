@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from console.alerts.expressions import parse_condition
 from shardmill.errors import InvalidInput
+from tests.fuzzing import damaged
 
 ROW = {"n": 9, "big": "130", "ratio_1d": 1.3, "host": "web-1", "none": None, "ok": True, "a.b": 2.0}
 
@@ -74,6 +75,24 @@ def test_any_text_is_refused_or_judges_any_row(text, value):
         assert str(error).startswith("column ")
     else:
         assert condition.matches(dict.fromkeys(ROW, value)) in (True, False)
+
+
+@settings(max_examples=600)
+@given(damaged(["(n + 1) * -2.5e3 > big || !contains(host, 'w')", r'host =~ "^(?i)w[a-z]{2}-(\d+)" && ok']))
+def test_a_damaged_condition_is_refused_or_judges_the_row(text):
+    try:
+        assert parse_condition(text).matches(ROW) in (True, False)
+    except InvalidInput as error:
+        assert str(error).startswith(("column ", "a condition has at most"))
+
+
+def test_a_long_run_of_digits_that_is_no_number_does_not_match():
+    assert not parse_condition("n > 1").matches({"n": "1" * 1_000_000 + "x"})
+
+
+def test_counted_repeats_may_stand_side_by_side():
+    condition = parse_condition(r"id =~ '^\d{4}-\d{2}-\d{2} \w{8}-\w{4}-\w{4}-\w{4}-\w{12}-\d{2}'")
+    assert condition.matches({"id": "2026-03-01 aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee-01"})
 
 
 SUMS = st.recursive(
