@@ -120,6 +120,13 @@ class _Dumper(yaml.SafeDumper):
         style = '"' if re.search("[\x85\u2028\u2029]", data) else "|" if "\n" in data else None
         return self.represent_scalar("tag:yaml.org,2002:str", data, style or ("'" if "\\" in data else None))
 
+    def analyze_scalar(self, scalar: str) -> Any:
+        """A block may hold tabs, as stack traces do, but PyYAML would escape the whole text for one."""
+        analysis = super().analyze_scalar(scalar)
+        if not scalar.startswith("\t"):  # Other readers would take that one for indentation.
+            analysis.allow_block = super().analyze_scalar(scalar.replace("\t", " ")).allow_block
+        return analysis
+
 
 _Dumper.add_representer(str, _Dumper.represent_str)
 

@@ -95,6 +95,13 @@ def test_a_doubtful_time_is_left_unset(shell, sample):
     assert "__time__" not in shell("preview", "job.yaml", "--json").out
 
 
+def test_a_stack_trace_is_written_into_the_test_line_by_line(job):
+    job.write("app.log", f"2026-03-02 09:00:04.120 ERROR [main] a.B - failed\n{TRACE}\n")
+    job.command("init", "app.log", "--dir", "new")
+    written = (job.folder / "new/job.test.yaml").read_text()
+    assert "\n    \tat a.B.save(B.java:7)\n" in written and "\\t" not in written
+
+
 def test_a_line_that_the_starter_cannot_parse_keeps_its_text(shell):
     odd = "Mar  2 09:00:05 web1 last message repeated 2 times"
     shell.write("syslog", f"Mar  2 09:00:04 web1 cron: one\n{odd}\n")

@@ -130,6 +130,14 @@ def test_the_facts_of_each_record_are_data():
     assert (warning["line"], warning["parting"]["pattern_at"], warning["parting"]["text_at"]) == (3, 2, 999)
 
 
+def test_a_data_error_in_spl_is_worded_as_one_with_its_cause(job):
+    job.write("rules.spl", "*\n| parse-regexp n, '(y)' as y\n| extend m = cast(n as bigint)")
+    job.write("in.jsonl", json_lines([{"n": "x"}]))
+    shown = job.command("preview", "--rules", "rules.spl", "in.jsonl").stdout
+    assert "rules.spl:2: parse-regexp matched nothing" in shown
+    assert "rules.spl:3: cast failed on a value and gave null\n    'x' is not an integer" in shown
+
+
 def test_a_terminal_shows_changes_and_problems_and_log_text_stays_text(job):
     job.write("rules.dsl", 'e_set("a", "new")\ne_rename("b", "c")\ne_regex("c", r"(?P<n>red\\d)")\ne_output(v("to"))')
     job.write(
