@@ -14,8 +14,6 @@ from shardmill.sources.protocol import Reading
 from sinks import build_targets
 from sinks.protocol import Placement, Target
 
-_DEFAULT_MAX_WAIT = 0.25
-
 
 @dataclass(frozen=True)
 class CheckedJob:
@@ -28,7 +26,7 @@ class CheckedJob:
         """The job's own setting, or else the longest that one of its targets prefers."""
         if (written := self.job.settings.batch.max_wait) is not None:
             return seconds(written)
-        return max(getattr(target, "default_max_wait", _DEFAULT_MAX_WAIT) for target in self.targets.values())
+        return max(target.default_max_wait for target in self.targets.values())
 
     @property
     def placement(self) -> Placement:

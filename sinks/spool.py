@@ -72,7 +72,7 @@ class Spool:
         return _key(self.delivery, range(self._count)), self._file.read()
 
     def refuse(self, event: Chunk, reason: str) -> None:
-        self.delivery.refuse(event.lines[0][:-1], reason)
+        self.delivery.refuse(event.lines[0][:-1], reason, event.ordinals[0])
 
 
 def sift(chunk: Chunk, send: Callable[[Chunk], None], refuse: Callable[[Chunk, str], None]) -> None:

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from redis import RedisError
@@ -28,6 +28,7 @@ from sinks import build_targets
 from sinks.protocol import Delivery, Placement, Target
 from workers.delivery import Drafts
 from workers.hunt import find_killers
+from workers.origins import find_origins
 from workers.rules_pass import RulesPass, Work
 from workers.tally import Tally
 
@@ -121,7 +122,7 @@ def _run_claimed(attempt: Attempt, claimed: Claimed) -> Finished | None:
     )
 
     def delivery(target: str) -> Delivery:
-        return Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock)
+        return Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock, vanished=claimed.vanished)
 
     agreed = claimed.verdict
     suspected: Verdict = find_killers(work) if agreed is None and claimed.deaths >= _DEATHS_BEFORE_HUNT else {}
@@ -138,6 +139,7 @@ def _run_claimed(attempt: Attempt, claimed: Claimed) -> Finished | None:
             if tally.first_letter and planned.spec.on_failure == "stop" and not batch.replaces:
                 raise Held.because("halted", _describe(tally.first_letter, planned.spec))
             drafts.publish()
+            drafts.trace_refusals(partial(find_origins, work, agreed))
             if drafts.errors:
                 raise _held_by(drafts)
             return Finished(attempt, claimed.spec, *tally.finish(drafts.done))

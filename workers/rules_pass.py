@@ -61,7 +61,7 @@ class RulesPass:
         for span in self.slices():
             gc.disable()  # A slice's objects die together, so a collection within it would find nothing.
             try:
-                for result in self._results(span):
+                for result in self.results(span):
                     if span.framed:
                         result.letters = [_as_message(letter, span.piece, span.framed) for letter in result.letters]
                     take(span.piece, result)
@@ -101,7 +101,7 @@ class RulesPass:
         times = (self._work.source.time, self._work.batch.claim.time, *(claim.time for claim in piece.covered))
         return any(time and time.field == TIMESTAMP for time in times)
 
-    def _results(self, span: Span) -> Iterator[Transformed]:
+    def results(self, span: Span) -> Iterator[Transformed]:
         if span.piece.oversize:
             if not span.piece.covered:
                 yield Transformed(Outcome(), 1, [letter_for(span.piece, 0, b"", "size", TOO_LONG)])

@@ -34,6 +34,13 @@ def test_a_stream_is_backfilled_and_its_failures_are_listed_and_replayed(job, st
     assert sorted(int(event["n"]) for event in job.events()) == list(range(5))
 
 
+def test_a_refused_event_of_a_stream_has_its_entrys_id(job, stream):
+    stream.add([{"n": "1"}, {"n": "x"}, {"n": "3"}], ["5-0", "6-7", "8-0"])
+    job.configure(source=stream.section, targets={"default": {"type": "files", "path": "out", "types": {"n": "int"}}})
+    assert figures(job.run()) == (3, 2, 0, 1)
+    assert [letter["offset"] for letter in job.letters()] == [6_000_007]
+
+
 def test_a_followed_job_shows_its_sources_outage_in_status_and_outlasts_it(job, stream):
     job.env["STREAM_URL"] = stream.section["url"]
     job.configure(source={**stream.section, "url": "${STREAM_URL}"})
