@@ -64,9 +64,11 @@ def _impatient_client(url: str) -> Client:
 
 def _listen(address: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+        listener = socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (")[0]
         raise ShardmillError(
             f"cannot listen on {address}:{port}: {cause}; choose another --port or --address"
         ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on its own sockets.
+    return listener
