@@ -1,9 +1,9 @@
 """Turning a call of a declared function into a plan node: binding, preparing and folding. Front ends share this."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from shardmill.rules.parameters import Derive, Prepare, Role
 from shardmill.rules.plan import Apply, Constant, Expr, Given, Node, Raise, Site, Step
 from shardmill.rules.registry import Function, Kind, Parameter
 from shardmill.rules.runtime import explain
-from shardmill.rules.values import read_field, to_name, to_optional_text, to_text
+from shardmill.rules.values import read_field, to_name, to_text
 
 _GIVEN = {Role.EVENT: Given("event"), Role.CONTEXT: Given("context"), Role.RECORD_ID: Given("record_id")}
 
@@ -27,6 +27,8 @@ class Call:
     """Prepared expressions by parameter name: a list for `*values`, a dict for `**options`."""
     general: Node
     """The plan that is used if the shortcut declines."""
+    shared: dict[Hashable, Any]
+    """For what shortcuts keep across the calls of one script."""
 
     def constants(self, *names: str) -> list[Any] | None:
         """Return the values of these parameters, if all are constant."""
@@ -61,6 +63,7 @@ class Binder:
     file: str
     resources: object = None
     shortcuts: bool = True
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def error(self, site: Site, cause: str) -> InvalidInput:
         return InvalidInput(cause, self.file, site.line, site.column)
@@ -86,7 +89,7 @@ class Binder:
                 return node
             general = self._plan(site, function, arguments, in_branch)
             if self.shortcuts and function.shortcut and not isinstance(general, Constant | Raise):
-                return function.shortcut(Call(site, arguments, general)) or general
+                return function.shortcut(Call(site, arguments, general, self._shared)) or general
             return general
 
     @contextmanager
@@ -133,9 +136,13 @@ class Binder:
             return argument
         self._refuse_failed([argument])
         convert = parameter.marker.convert
-        if convert is to_text and parameter.optional:
-            return argument if isinstance(argument, plan.Read) else apply(site, to_optional_text, argument)
-        return apply(site, partial(_unless_none, convert) if parameter.optional else convert, argument)
+        if parameter.optional:
+            if convert is to_text and isinstance(argument, plan.Read):
+                return argument
+            convert = partial(_unless_none, convert)
+        if self.shortcuts and (kind := parameter.marker.unchanged) and not isinstance(argument, Constant):
+            return plan.Convert(site, argument, kind, convert)
+        return apply(site, convert, argument)
 
     def _refuse_failed(self, arguments: Sequence[Expr]) -> None:
         for argument in arguments:

@@ -14,14 +14,16 @@ from shardmill.rules.codegen.fields import fits_struct
 
 _MAX_KEYS = 64
 
-Shape = tuple[tuple[str, bool], ...]
-"""Each key, and whether its value is decoded as a string rather than left raw."""
+Absent = msgspec.UnsetType
+"""No JSON value decodes as this, so the generated code need not test for a key that only the script writes."""
+Shape = tuple[tuple[str, type], ...]
+"""Each key, and what its value is decoded as: `str`, `Raw` or `Absent`."""
 
 
 class Shapes:
     def __init__(self, read: Collection[str], written: Collection[str]) -> None:
         self._read, self._written = read, frozenset(written)
-        self._others = self._written
+        self._others: frozenset[str] = frozenset()
 
     def decode(self, lines: Sequence[bytes]) -> tuple[Shape | None, Sequence[object]]:
         """Return a shape and its structs, or else None and dicts. Raise what msgspec raises for a bad line."""
@@ -29,8 +31,9 @@ class Shapes:
         if found := self._as_structs(first, self._others, lines):
             return found
         events = list(map(decode_event, lines))
-        needed = self._written.union(*events)
-        if not needed <= self._others | first.keys() or len(self._others | first.keys()) > _MAX_KEYS:
+        needed = frozenset[str]().union(*events)
+        remembered = self._others | first.keys()
+        if not needed <= remembered or len(remembered | self._written) > _MAX_KEYS:
             for others in (needed | self._others, needed):
                 if found := self._as_structs(first, others, lines):
                     self._others = others
@@ -40,14 +43,15 @@ class Shapes:
     def _as_structs(
         self, first: Mapping[str, msgspec.Raw], others: frozenset[str], lines: Sequence[bytes]
     ) -> tuple[Shape, list[object]] | None:
-        names = [*first, *sorted(others - first.keys())]
+        names = [*first, *sorted((others | self._written) - first.keys())]
         if len(names) > _MAX_KEYS or not fits_struct(names):
             return None
         # A string costs less than a raw value, unless it has escapes to decode and encode again.
         strings = {
             name for name, raw in first.items() if is_string(raw) and (name in self._read or b"\\" not in bytes(raw))
         }
-        shape = tuple((name, name in strings) for name in names)
+        present = others | first.keys()
+        shape = tuple((name, str if name in strings else msgspec.Raw if name in present else Absent) for name in names)
         try:
             return shape, list(map(_decoder(shape), lines))
         except msgspec.ValidationError:
@@ -56,7 +60,7 @@ class Shapes:
 
 @lru_cache(maxsize=128)
 def _decoder(shape: Shape) -> Callable[[bytes], object]:
-    fields = [(f"f{index}", str if is_text else msgspec.Raw, None) for index, (_, is_text) in enumerate(shape)]
+    fields = [(f"f{index}", kind, None) for index, (_, kind) in enumerate(shape)]
     keys = {f"f{index}": name for index, (name, _) in enumerate(shape)}
     struct = msgspec.defstruct("Record", fields, rename=keys, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     return msgspec.json.Decoder(struct).decode

@@ -20,6 +20,8 @@ class Prepare:
     """Pass the argument, or its default, through `convert`: once if it is constant, otherwise for each event."""
 
     convert: Callable[[Any], Any]
+    unchanged: type | None = None
+    """Values of exactly this type come back as they are, so the call is spared."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,10 @@ class Missed:
 
 Pairs: TypeAlias = Iterable[tuple[str, object]]
 
-Text: TypeAlias = Annotated[str, Prepare(to_text)]
+Text: TypeAlias = Annotated[str, Prepare(to_text, unchanged=str)]
 """Any value as text. None fails the event."""
-Number: TypeAlias = Annotated[int | float, Prepare(to_number)]
-Integer: TypeAlias = Annotated[int, Prepare(to_integer)]
+Number: TypeAlias = Annotated[int | float, Prepare(to_number, unchanged=int)]
+Integer: TypeAlias = Annotated[int, Prepare(to_integer, unchanged=int)]
 Pattern: TypeAlias = Annotated[re.Pattern[str], Prepare(compile_pattern)]
 Name: TypeAlias = Annotated[str, Prepare(to_name)]
 Names: TypeAlias = Annotated[tuple[str, ...], Prepare(to_names)]

@@ -1,5 +1,6 @@
 """The intermediate form: what a front end makes of a script, and all that the code generator knows of it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -13,6 +14,36 @@ class Site(NamedTuple):
     function: str
     line: int
     column: int = 1
+
+
+class Learner(ABC):
+    """Something that learns from the records how to be quicker. It never changes a value."""
+
+    @abstractmethod
+    def review(self, records: int, clock: float) -> object:
+        """Prepare for a slice. Return a token, which changes when the code is to be generated again."""
+
+
+class Guess(NamedTuple):
+    """The names that an extraction has given so far, and a quick way to their values."""
+
+    field: str
+    find: Callable[[Any], Sequence[str | None] | None]
+    """Takes the field as it is held. Returns text or None for each name, or None if the guess does not fit."""
+    names: tuple[str, ...]
+
+
+class Guesser(Learner):
+    guess: Guess | None
+
+
+class Memo(Learner):
+    results: dict[str | None, object]
+    is_used: bool
+
+    @abstractmethod
+    def keep(self, text: str | None, result: object) -> object:
+        """Return the result, which may be added to `results`."""
 
 
 class Expr:
@@ -68,6 +99,16 @@ class Apply(Expr):
 
 
 @dataclass(repr=False, eq=False)
+class Convert(Expr):
+    """A value as it is if it has a certain type, and otherwise what a function makes of it."""
+
+    site: Site
+    value: Expr
+    kind: type
+    function: Callable[[Any], Any]
+
+
+@dataclass(repr=False, eq=False)
 class Search(Expr):
     """What a function finds in some text, or None if the text is None."""
 
@@ -75,6 +116,11 @@ class Search(Expr):
     text: Expr
     find: Callable[[str], Any]
     find_in_ascii: Callable[[str], Any]
+
+
+@dataclass(repr=False, eq=False)
+class Tuple(Expr):
+    items: Sequence[Expr]
 
 
 @dataclass(repr=False, eq=False)
@@ -153,6 +199,15 @@ class Strict(Expr):
 class Lambda(Expr):
     parameters: Sequence[Variable]
     body: Expr
+
+
+@dataclass(repr=False, eq=False)
+class Remember(Expr):
+    """A value that depends on one field's text alone."""
+
+    field: str
+    value: Expr
+    learner: Memo
 
 
 @dataclass(repr=False, eq=False)
@@ -257,6 +312,17 @@ class Extract(Step):
     subject: Expr | None = None
     bulk: Callable[[Sequence[str]], list[Event | None]] | None = None
     """Given many subjects, returns the fields found in each, all to be stored, or None where the call must run."""
+    learner: Guesser | None = None
+    """Needs a constant mode."""
+
+
+@dataclass(repr=False, eq=False)
+class Unpack(Step):
+    """Stores text or None under each of some names."""
+
+    parts: Expr
+    names: Sequence[str]
+    mode: str
 
 
 @dataclass(repr=False, eq=False)
@@ -269,12 +335,14 @@ class Capture(Step):
     """Returns None for a miss. Otherwise a part of the text, or None, for each name."""
     names: Sequence[str | None]
     mode: str
-    gives_match: bool = False
-    """`find` returns a match object, whose groups are the parts."""
+    groups: Sequence[int] = ()
+    """`find` returns a match object, and these of its groups are the parts: one of them, or all."""
     find_in_ascii: Callable[[str], Any] | None = None
     """A faster twin of `find`, for ASCII text."""
     never_empty: Sequence[bool] = ()
     """For each name, whether a hit is sure to give it some text."""
+    takes_held: bool = False
+    """`find` takes the field as it is held, rather than its text."""
 
 
 def walk(item: object) -> Iterator[Node]:

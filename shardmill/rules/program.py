@@ -1,7 +1,7 @@
 """A compiled script, and the ways to run it over a slice of records."""
 
 import io
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -14,14 +14,16 @@ from shardmill.rules.calls import Binder
 from shardmill.rules.codegen.expressions import sees_event
 from shardmill.rules.codegen.fields import Slot
 from shardmill.rules.codegen.steps import Entry, Loop, flatten, generate
-from shardmill.rules.json_shapes import Shape, Shapes
+from shardmill.rules.json_shapes import Absent, Shape, Shapes
 from shardmill.rules.outcome import Context, Outcome
+from shardmill.rules.remembering import with_memos
 from shardmill.rules.resource_scope import Scope
 from shardmill.rules.runtime import Routing, Run, explain
 
 _CACHED_SHAPES = 32
 _MAX_NODES_FOR_STRUCTS = 400
 """JSON may change its shape with every slice, and a longer script takes too long to generate again."""
+_MAX_NODES_FOR_MEMOS = 800
 
 
 def compile_rules(
@@ -50,15 +52,21 @@ def compile_rules(
             script = dsl.parse(text, Binder(file, scope, shortcuts))
         too_deep = InvalidInput("the script is nested too deeply, or one call has too many branches", file, 1)
     try:
-        return Program(script, file, routing, on_miss == "fail")
+        return Program(script, file, routing, on_miss == "fail", shortcuts)
     except (SyntaxError, RecursionError, MemoryError) as error:
-        raise too_deep from error
+        if not shortcuts:
+            raise too_deep from error
+    # Plain calls need fewer brackets, of which Python allows only so many inside one another.
+    return compile_rules(text, file=file, targets=targets, on_miss=on_miss, resources=resources, shortcuts=False)
 
 
 class Program:
-    def __init__(self, script: plan.Step, file: str, routing: Routing, misses_fail: bool) -> None:
-        self._script, self._routing, self._misses_fail = script, routing, misses_fail
+    def __init__(self, script: plan.Step, file: str, routing: Routing, misses_fail: bool, shortcuts: bool) -> None:
         nodes = list(plan.walk(script))
+        if shortcuts and len(nodes) <= _MAX_NODES_FOR_MEMOS:
+            script = with_memos(script)
+        self._script, self._routing, self._misses_fail = script, routing, misses_fail
+        self._learners = [learner for node in plan.walk(script) if (learner := getattr(node, "learner", None))]
         self.named_targets = _named_targets(nodes, file, routing)
         """The script line that first names each constant target."""
         splits = [node.call.site for node in nodes if isinstance(node, plan.Split)]
@@ -69,24 +77,25 @@ class Program:
         any_order = not sees_event(script)
         self._shapes = _shapes(nodes) if any_order and len(nodes) <= _MAX_NODES_FOR_STRUCTS else None
         self._first_step = next(iter(flatten(script)), None) if any_order else None
-        self._event_loop = generate(script, routing, Entry("for e in run.records:"))
+        self._event_loop = lru_cache(1)(self._write_event_loop)
         self._column_loop = lru_cache(_CACHED_SHAPES)(self._write_column_loop)
         self._struct_loop = lru_cache(_CACHED_SHAPES)(self._write_struct_loop)
+        self._event_loop(self._review(0, 0))  # Python may refuse the code as too deeply nested.
 
     def run_events(self, events: list[Event], context: Context) -> Outcome:
         """Run over events of any shape, which may be changed in place."""
-        return self._run(self._event_loop, events, context)
+        return self._run(self._event_loop(self._review(len(events), context.clock)), events, context)
 
     def run_columns(self, columns: Mapping[str, Sequence[str]], context: Context) -> Outcome:
         """Run over records that all have the same text fields, given as one sequence for each field."""
         if not columns:
             return Outcome()
-        names = tuple(columns)
+        names, (first, *others) = tuple(columns), columns.values()
+        learned = self._review(len(first), context.clock)
         match self._first_step:
             case plan.Extract(subject=plan.Read(name), bulk=bulk) if bulk and name in columns:
-                return self._run(self._column_loop(names, True), bulk(columns[name]), context, *columns.values())
-        first, *others = columns.values()
-        return self._run(self._column_loop(names, False), list(first), context, *others)
+                return self._run(self._column_loop(learned, names, True), bulk(columns[name]), context, first, *others)
+        return self._run(self._column_loop(learned, names, False), list(first), context, *others)
 
     def run_json_lines(self, data: bytes, context: Context) -> Outcome | None:
         """Run over lines of valid UTF-8, or return None unless each of them is exactly one JSON object."""
@@ -98,21 +107,31 @@ class Program:
                 shape, records = None, list(map(decode_event, lines))
         except (msgspec.DecodeError, RecursionError):
             return None
-        return self._run(self._event_loop if shape is None else self._struct_loop(shape), records, context)
+        learned = self._review(len(records), context.clock)
+        loop = self._event_loop(learned) if shape is None else self._struct_loop(learned, shape)
+        return self._run(loop, records, context)
+
+    def _review(self, records: int, clock: float) -> Hashable:
+        """Return what has been learned, under which the generated loops are cached."""
+        return tuple(learner.review(records, clock) for learner in self._learners)
 
     def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[str]) -> Outcome:
         run = Run(records, context, self._routing, self._misses_fail)
         return run.finish(loop(run, *columns))
 
-    def _write_column_loop(self, names: tuple[str, ...], in_bulk: bool) -> Loop:
+    def _write_event_loop(self, _learned: Hashable) -> Loop:
+        return generate(self._script, self._routing, Entry("for e in run.records:"))
+
+    def _write_column_loop(self, _learned: Hashable, names: tuple[str, ...], in_bulk: bool) -> Loop:
         slots = {name: Slot(f"c{index}") for index, name in enumerate(names)}
         variables = ["e"] * in_bulk + [slot.code for slot in slots.values()]
         header = f"for {', '.join(variables)} in {'zip(run.records, *columns)' if variables[1:] else 'run.records'}:"
         return generate(self._script, self._routing, Entry(header, slots, in_bulk=in_bulk))
 
-    def _write_struct_loop(self, shape: Shape) -> Loop:
-        slots = {name: Slot(f"record.f{index}", True, not is_text) for index, (name, is_text) in enumerate(shape)}
-        return generate(self._script, self._routing, Entry("for record in run.records:", slots, is_struct=True))
+    def _write_struct_loop(self, _learned: Hashable, shape: Shape) -> Loop:
+        home = {name: Slot(f"record.f{index}", True, kind is msgspec.Raw) for index, (name, kind) in enumerate(shape)}
+        slots = {name: home[name] for name, kind in shape if kind is not Absent}
+        return generate(self._script, self._routing, Entry("for record in run.records:", slots, home))
 
 
 def _shapes(nodes: Sequence[plan.Node]) -> Shapes:
@@ -125,6 +144,8 @@ def _shapes(nodes: Sequence[plan.Node]) -> Shapes:
             case plan.Capture(source=name, names=names):
                 read.add(name)
                 written.update(each for each in names if each is not None)
+            case plan.Unpack(names=names):
+                written.update(names)
             case plan.Set(pairs=pairs):
                 written.update(name.value for name, _ in pairs if isinstance(name, plan.Constant))
             case plan.Move(new_name=str(name)):

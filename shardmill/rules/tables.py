@@ -135,8 +135,8 @@ def to_table(value: object) -> Table:
 def to_renamings(value: object) -> tuple[tuple[str, str], ...]:
     """Read a name, or a list of names and (name, other name), as pairs."""
     pairs = []
-    for item in value if isinstance(value, list | tuple) else [value]:
-        pair = item if isinstance(item, list | tuple) else (item, item)
+    for item in value if isinstance(value, (list, tuple)) else [value]:
+        pair = item if isinstance(item, (list, tuple)) else (item, item)
         if len(pair) != 2:
             raise ValueError(f"{brief(item)} is neither a name nor a pair of names")
         pairs.append((to_name(pair[0]), to_name(pair[1])))

@@ -20,7 +20,7 @@ SHALLOW_JSON_LENGTH = 2 * limits.MAX_JSON_DEPTH
 
 def brief(value: object) -> str:
     """Quote a value for a message."""
-    shown = repr(value[:61] if isinstance(value, str | bytes) else value)
+    shown = repr(value[:61] if isinstance(value, (str, bytes)) else value)
     return shown if len(shown) <= 60 else f"{shown[:57]}..."
 
 
@@ -34,13 +34,9 @@ def to_text(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, bytes):
         return value.decode(errors="ignore")
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, (list, tuple, dict)):
         return to_json(value)
     return str(value)
-
-
-def to_optional_text(value: object) -> str | None:
-    return None if value is None else to_text(value)
 
 
 to_json = json.JSONEncoder(ensure_ascii=False, default=to_text).encode
@@ -48,9 +44,9 @@ to_json = json.JSONEncoder(ensure_ascii=False, default=to_text).encode
 
 def to_number(value: object) -> int | float:
     """Return a number as it is, and text as an int if it is one, else as a float."""
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return value
-    if isinstance(value, str | bytes):
+    if isinstance(value, (str, bytes)):
         try:
             return float(value) if isinstance(value, str) and "." in value else int(value)
         except ValueError:
@@ -72,7 +68,7 @@ def to_integer(value: object) -> int:
 
 def to_names(value: object) -> tuple[str, ...]:
     """Read a list of names, or one text of names with commas between them."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return tuple(map(to_name, value))
     return tuple(name.strip() for name in to_name(value).split(","))
 
@@ -94,13 +90,13 @@ class _WrittenFloat(float):
 _WrittenFloat.__name__ = "float"  # JMESPath's functions know a number by the name of its class.
 
 
-def _written_float(digits: str) -> float:
+def written_float(digits: str) -> float:
     number = _WrittenFloat(digits)
     number.digits = digits
     return number
 
 
-_decode_with_digits = msgspec.json.Decoder(float_hook=_written_float).decode
+_decode_with_digits = msgspec.json.Decoder(float_hook=written_float).decode
 _decode_with_infinity = msgspec.json.Decoder(float_hook=float).decode
 
 
@@ -130,7 +126,7 @@ def _has_few_brackets(text: str | bytes) -> bool:
 def _is_too_deep(value: object) -> bool:
     level = [value]
     for _ in range(limits.MAX_JSON_DEPTH + 1):
-        containers = [item.values() if type(item) is dict else item for item in level if isinstance(item, dict | list)]
+        containers = [item.values() if type(item) is dict else item for item in level if isinstance(item, (dict, list))]
         if not containers:
             return False
         level = [item for container in containers for item in container]

@@ -1,3 +1,4 @@
+import re
 import time
 from datetime import UTC, datetime, timedelta, timezone
 
@@ -49,6 +50,23 @@ def test_compiled_formats_agree_with_strftime_and_strptime(moment, fmt):
     text = moment.strftime(fmt)
     assert to_date_writer(fmt)(moment) == text
     assert str(date_reader(fmt).require(text)) == str(datetime.strptime(text, fmt))
+
+
+@QUICK
+@given(
+    MOMENTS,
+    st.sampled_from([*FORMATS, "%b %d %H:%M:%S", "%H%M%S%f%d", "%z %d.%m.%y", "%I:%M %p", "%Y-%m-%d %H:%M:%S.%f%z"]),
+    st.lists(
+        st.tuples(st.integers(0, 30), st.sampled_from(["", "0", "24", "6", "99", "Z", " ", "x", "٣"])), max_size=9
+    ),
+)
+def test_the_quick_reader_of_padded_dates_agrees_with_the_general_one(moment, fmt, edits):
+    written, reader = moment.strftime(fmt), date_reader(fmt)
+    for text in (written, *(written[:at] + new + written[at + len(new) :] for at, new in edits)):
+        if quick := reader._read_padded(text):
+            assert str(quick) == str(reader._read_any(text))
+        else:
+            assert text != written or re.search("%[AGjUWc%]|^%z|%f%d", fmt)
 
 
 @QUICK

@@ -3,11 +3,11 @@
 import re
 
 import msgspec
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from shardmill.events import encode_lines, parse_event
-from shardmill.rules import compile_rules
+from shardmill.rules import Context, compile_rules
 from shardmill.rules.functions.caching import Remembered
 from shardmill.rules.functions.key_values import Scanner
 from shardmill.rules.patterns import compile_pattern, literal_of
@@ -39,6 +39,9 @@ VALUE = st.one_of(
     call("ct_int(v({}))", NAME),
     call("json_select(v({}), 'a')", NAME),
     call("regex_replace(v({}), {}, '-')", NAME, PATTERN),
+    call("regex_select(v({}), {})", NAME, PATTERN),
+    call("op_slice(v({}), 1, 3)", NAME),
+    call("str_format('{{}}/{{}}', v({}), op_sum(v({}, default=1), 0.5))", NAME, NAME),
     st.just("None"),
 )
 CONDITION = st.one_of(
@@ -58,6 +61,9 @@ SIMPLE = st.one_of(
     call("e_regex({}, {}, mode={})", NAME, PATTERN, MODE),
     call("e_regex({}, {}, [{}, {}], mode={})", NAME, PATTERN, NAME, NAME, MODE),
     call("e_csv({}, [{}, {}], restrict={}, mode={})", NAME, NAME, NAME, st.booleans(), MODE),
+    call("e_regex({}, {}, {}, mode={})", NAME, PATTERN, NAME, MODE),
+    call("e_dict_map({{'x': 'y', '1': ''}}, {}, {}, mode={})", NAME, NAME, MODE),
+    call("e_table_map([{{'a': 'x', 'b': '*', 'c': '2'}}], ['a', 'b'], 'c', mode={})", MODE),
     call("e_kv({}, mode={})", NAME, MODE),
     call("e_drop({})", CONDITION),
     call("e_coutput('copy', topic={})", VALUE),
@@ -208,16 +214,75 @@ DOCUMENT = st.recursive(
 
 
 @seeded(200)
-@given(st.sampled_from(["a", "b", "a.a", "b.a.a", "a[0]", "@"]), st.booleans(), DOCUMENT, st.lists(EDIT, max_size=6))
+@given(
+    st.sampled_from(["a", "b", "a.a", "b.a.a", "a[0]", "[0].a", "@"]),
+    st.booleans(),
+    DOCUMENT,
+    st.lists(EDIT, max_size=6),
+)
 def test_selecting_straight_from_a_field_equals_parsing_it_all(path, restrict, document, edits):
-    script = f"e_set('found', json_select(v('j'), {path!r}, 'nothing', {restrict}))"
-    program, too_deep = compile_rules(script), f'{{"a": 1, "b": {"[" * 200}{"]" * 200}}}'
-    texts = [document, too_deep, *(document[:at] + text + document[at + cut :] for at, cut, text in edits)]
+    script = f"""e_set('found', json_select(v('j'), {path!r}, 'nothing', {restrict}), 'b', json_select(v('j'), 'b.a'))
+e_json('j', jmes={path!r}, output='written')"""
+    program = compile_rules(script)
+    texts = [document, *(document[:at] + text + document[at + cut :] for at, cut, text in edits)]
     events = [{}, *({"j": text} for text in texts)]
     expected = reference(script, events)
     assert summary(program.run_events(events, CONTEXT)) == expected
     line = f'{{"j": {document}}}'.encode()
     assert summary(program.run_json_lines(line, CONTEXT)) == reference(script, [parse_event(line)])
+
+
+def test_a_selected_value_that_is_nested_too_deeply_fails_the_event():
+    events = [{"j": f'{{"a": {"[" * 200}{"]" * 200}}}'}]
+    [failure] = compile_rules("e_set('x', json_select(v('j'), 'a'))").run_events(events, CONTEXT).failures
+    assert "nested deeper" in failure.reason
+
+
+EXPANSION = st.sampled_from(
+    ["", "fmt='full'", "fmt='parent'", "depth=1", "depth=2, fmt='root'", "expand_array=False", "exclude_node='b'"]
+)
+
+
+@seeded(400)
+@given(EXPANSION, MODE, st.lists(DOCUMENT, min_size=1, max_size=4), st.lists(DOCUMENT, max_size=4), SIMPLE)
+def test_a_learned_json_layout_gives_what_a_full_expansion_gives(options, mode, taught, others, after):
+    script = f"e_json('j', mode={mode}, {options})\n{after}"
+    program = compile_rules(script)
+    program.run_columns({"j": taught}, CONTEXT)
+    events = [{"j": text, "a": "old" * (place % 2)} for place, text in enumerate([*taught, *others, "{", "{}"])]
+    assert summary(program.run_columns(as_columns(events), CONTEXT)) == reference(script, events)
+    data = "".join(f'{{"j": {text}}}\n' for text in taught + others).encode() + b"{}\n"
+    assert summary(program.run_json_lines(data, CONTEXT)) == reference(script, map(parse_event, data.splitlines()))
+
+
+def test_expanded_json_stays_in_structs_and_in_its_order_once_its_layout_is_known():
+    program = compile_rules('e_json("j")\ne_drop_fields("j")')
+    data = b'{"j": {"z": 1, "in": {"y": 1.50}, "list": [true]}}\n{"j": {"z": "x", "new": null, "in": {"y": 2}}}\n'
+    first, second = (program.run_json_lines(data, CONTEXT).targets["default"] for _ in range(2))
+    assert all(isinstance(event, msgspec.Struct) for event in second)
+    assert encode_lines(first) == encode_lines(second) == b'{"z":"1","y":"1.50","list_0":"true"}\n{"z":"x","y":"2"}\n'
+
+
+def test_a_remembered_result_does_not_outlive_the_clock_that_it_depends_on():
+    program = compile_rules('e_set("year", dt_prop(v("t"), "year"))')
+    for clock, year in [(1_700_000_000, "2023"), (1_800_000_000, "2026")]:
+        outcome = program.run_columns({"t": ["Nov 14 10:00:00"] * 2}, Context(clock, "batch"))
+        assert [event["year"] for event in delivered(outcome)["default"]] == [year, year]
+
+
+def test_results_stay_right_when_remembering_is_given_up():
+    program = compile_rules('e_set("n", op_sum(v("n"), 1))')
+    for start in range(0, 30_000, 5000):
+        outcome = program.run_columns({"n": list(map(str, range(start, start + 5000)))}, CONTEXT)
+        assert [int(event["n"]) for event in delivered(outcome)["default"]] == list(range(start + 1, start + 5001))
+
+
+@seeded(200)
+@given(st.lists(st.sampled_from([r"\1", r"\2", r"\g<n>", r"\g<0>", r"\n", "0", "{", "'", r"\\"]), max_size=4), TABLES)
+def test_a_compiled_replacement_fills_in_the_same_groups(pieces, events):
+    script = f"e_if(v('a'), e_set('b', regex_replace(v('a'), r'(x)?(?P<n>\\d)', {''.join(pieces)!r})))"
+    assume(not re.search(r"\\[12]0", "".join(pieces)))
+    assert summary(compile_rules(script).run_columns(as_columns(events), CONTEXT)) == reference(script, events)
 
 
 KEY = st.sampled_from(["a", "A", "b", "", "*", "é" * 2000])

@@ -2,7 +2,6 @@
 
 from shardmill.rules import plan, runtime
 from shardmill.rules.codegen.fields import Fields
-from shardmill.rules.values import to_optional_text, to_text
 
 _GIVEN = {"event": "e", "context": "run.context", "record_id": "run.record_id()", "subject": "subject"}
 
@@ -23,14 +22,12 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             return fields.held(name)
         case plan.Given(what):
             return _GIVEN[what]
-        case plan.Apply(site, function, [plan.Read(name)]) if function is to_text and not fields.read(name).optional:
+        case plan.Convert(_, plan.Read(name), kind) if kind is str and not fields.read(name).optional:
             return fields.read(name).code
-        case plan.Apply(site, function, [argument]) if function is to_text or (
-            function is to_optional_text and isinstance(argument, plan.Apply)  # Python allows few nested brackets.
-        ):
+        case plan.Convert(site, inner, kind, function):
             value = source.fresh()
             converted = f"{source.at(site)}{source.constant(function)}({value})"
-            return f"({value} if type({value} := {code_of(argument, fields)}) is str else {converted})"
+            return f"({value} if type({value} := {code_of(inner, fields)}) is {source.constant(kind)} else {converted})"
         case plan.Apply(site, function, arguments, keywords):
             parts = [code_of(argument, fields) for argument in arguments]
             declared = getattr(function, "__code__", None)
@@ -43,6 +40,15 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             value = source.fresh()
             chosen = f"({source.constant(find_in_ascii)} if {value}.isascii() else {source.constant(find)})"
             return f"(None if ({value} := {code_of(text, fields)}) is None else {source.at(site)}{chosen}({value}))"
+        case plan.Remember(name, inner, memo):
+            if not memo.is_used:
+                return code_of(inner, fields)
+            key, value = source.fresh(), source.fresh()
+            known = f"({value} := {source.constant(memo.results.get)}({key} := {fields.read(name).code}))"
+            computed = f"{source.constant(memo.keep)}({key}, {code_of(inner, fields)})"
+            return f"({value} if {known} is not None else {computed})"
+        case plan.Tuple(items):
+            return f"({''.join(f'{code_of(item, fields)}, ' for item in items)})"
         case plan.Raise(site, reason):
             return f"{source.at(site)}{source.constant(runtime.fail)}({source.constant(reason)})"
         case plan.Choose():

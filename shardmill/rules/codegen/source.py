@@ -11,7 +11,8 @@ from typing import Any
 from shardmill.rules.plan import Site, Variable
 
 _MARK = "\0"
-_BUILT_INS = (Exception, int, len, str, type, zip)
+_BUILT_INS = (Exception, int, len, str, type, zip, __import__)
+"""Some C functions import a module through their caller's built-ins, as `datetime.strftime` does."""
 
 
 class Source:

@@ -14,6 +14,9 @@ from shardmill.rules.plan import Constant, Site, Step
 from shardmill.rules.runtime import DATA_ERRORS, Routing, check_encodable
 from shardmill.rules.values import store, stored
 
+_MAX_GUESSES = 8
+"""Each writes the rest of its sequence once more."""
+
 Loop = Callable[..., int]
 """Takes a `Run` and any further columns, and returns how many events it dropped."""
 
@@ -26,8 +29,8 @@ class Entry:
     """A `for` statement over `run.records` and, if it needs them, `columns`."""
     slots: dict[str, Slot] | None = None
     """None if the header binds the dict `e`."""
-    is_struct: bool = False
-    """The slots are the attributes of `record`."""
+    home: dict[str, Slot] | None = None
+    """The attributes of `record`, if the header binds that struct."""
     in_bulk: bool = False
     """The first step ran in bulk: the header binds its result for the record as `e`, beside the slots."""
 
@@ -70,6 +73,7 @@ class _Writer:
         self._can_miss = any(isinstance(node, plan.Extract | plan.Capture) for node in nodes)
         self._appenders: dict[str, str] = {}
         self._functions: list[str] = []
+        self._guesses_left = iter(range(_MAX_GUESSES))
         self._loops = any(isinstance(node, plan.Each) for node in nodes)
         forks = self._loops or any(isinstance(node, plan.Fork) for node in nodes)
         self._ranked = RankedOutputs(self._source, self._loops) if forks else None
@@ -83,8 +87,7 @@ class _Writer:
                     source.add("run.begin_record()")
                 if self._can_miss or self._holds:
                     source.add("missed = None")
-                home = entry.slots if entry.is_struct else None
-                fields = Fields(source, entry.slots, keeps_order=sees_event(self._script), home=home).fork()
+                fields = Fields(source, entry.slots, keeps_order=sees_event(self._script), home=entry.home).fork()
                 steps: Sequence[Step] = flatten(self._script)
                 with self._ranked.collecting() if self._ranked else nullcontext():
                     steps = self._after_bulk(steps, fields) if entry.in_bulk else steps
@@ -118,6 +121,8 @@ class _Writer:
     def _sequence(self, steps: Sequence[Step], fields: Fields, place: _Place) -> bool:
         """Write steps, and tell whether an event can come out at their end."""
         for index, step in enumerate(steps):
+            if fields.slots is not None and (guessing := self._guessing(step, steps[index + 1 :])):
+                return self._sequence([guessing], fields, place)
             if self._holds and _splits(step):
                 # Pieces go on in a function of their own: Python allows only twenty loops inside one another.
                 inner = replace(place, rest=self._function(steps[index + 1 :], place.rest))
@@ -128,6 +133,18 @@ class _Writer:
             if not self._step(step, fields, place):
                 return False
         return True
+
+    def _guessing(self, step: Step, rest: Sequence[Step]) -> Step | None:
+        """Write what follows an extraction twice: for the names that it has learned, and for any others."""
+        match step:
+            case plan.Extract(plan.Apply(site), Constant(mode), learner=plan.Guesser(guess=plan.Guess() as guess)):
+                if next(self._guesses_left, None) is not None:
+                    parts = plan.Variable()
+                    found = plan.Bind(parts, plan.Apply(site, guess.find, [plan.Held(guess.field)]))
+                    fits = plan.Compare(site, ["is not"], [found, plan.NONE])
+                    known = plan.Block([plan.Unpack(parts, guess.names, mode), *rest])
+                    return plan.Switch([(fits, known)], plan.Block([replace(step, learner=None), *rest]))
+        return None
 
     def _function(self, steps: Sequence[Step], rest: str | None) -> str:
         if not steps and rest:
@@ -186,6 +203,11 @@ class _Writer:
                 fields.move(step)
             case plan.Extract():
                 self._extract(step, fields)
+            case plan.Unpack(parts, names, mode):
+                texts = [source.fresh() for _ in names]
+                source.add(f"[{', '.join(texts)}] = ({code_of(parts, fields)})")
+                for name, text in zip(names, texts, strict=True):
+                    fields.put(name, Slot(text, optional=True), mode)
             case plan.Capture():
                 self._capture(step, fields)
         return True
@@ -284,7 +306,8 @@ class _Writer:
         text = source.assign(code_of(value, fields))
         longest = source.constant(limits.MAX_TEXT_LENGTH)
         with source.block(f"if type({text}) is not str or not {text}.isascii() or len({text}) > {longest}:"):
-            converted = f"f'{{{text}}}' if type({text}) is int else {source.constant(stored)}({text})"
+            is_number = f"type({text}) in {source.constant((int, float))}"
+            converted = f"f'{{{text}}}' if {is_number} else {source.constant(stored)}({text})"
             source.add(f"{text} = ({source.at(site)}{converted})")
         return Slot(text, optional=True)
 
@@ -310,7 +333,7 @@ class _Writer:
 
     def _capture(self, step: plan.Capture, fields: Fields) -> None:
         source = self._source
-        text = self._read(step.source, fields)
+        text = Slot(fields.held(step.source), optional=True) if step.takes_held else self._read(step.source, fields)
         if text.code == "None":
             return
         find = f"{source.constant(step.find)}({text.code})"
@@ -328,13 +351,16 @@ class _Writer:
                     fields.put(name, Slot(part, not (in_dict and never_empty), never_empty=never_empty), step.mode)
 
         with source.block(f"if {found} is not None:"):
-            source.add(f"{', '.join(parts)}, = {found}{'.groups()' if step.gives_match else ''}")
+            if len(step.groups) == 1:
+                source.add(f"{parts[0]} = {found}[{step.groups[0]}]")
+            else:
+                source.add(f"{', '.join(parts)}, = {found}{'.groups()' if step.groups else ''}")
             if in_dict:
                 put_all()
         with source.block("else:"):
             source.add(f"{' = '.join(parts)} = None")
             with source.block(f"if {text.code} is not None:"):
-                self._miss(step.site, text.code)
+                self._miss(step.site, fields.read(step.source).code if step.takes_held else text.code)
         if not in_dict:
             put_all()
         fields.may_have_missed = True

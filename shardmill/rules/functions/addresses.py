@@ -71,7 +71,7 @@ def _to_span(value: object) -> Span | None:
 
 
 def _to_spans(value: object) -> list[Span] | None:
-    spans = [_to_span(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    spans = [_to_span(each) for each in (value if isinstance(value, (list, tuple)) else [value])]
     return None if None in spans else [span for span in spans if span]
 
 

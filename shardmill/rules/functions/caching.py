@@ -7,18 +7,20 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _LONGEST_KEY = 1024
+_LONGEST_REMEMBERED = 256
 
 
-class Remembered(dict[str, T]):
-    """A function's results for some short texts. Looking a known one up runs no Python code."""
+class Remembered(dict[Any, T]):
+    """A function's results for some short texts, or tuples of them. Looking a known one up runs no Python code."""
 
-    def __init__(self, compute: Callable[[str], T], entries: int) -> None:
+    def __init__(self, compute: Callable[..., T], entries: int) -> None:
         self._compute, self._entries = compute, entries
 
-    def __missing__(self, text: str) -> T:
-        result = self._compute(text)
-        if len(self) < self._entries and len(text) <= _LONGEST_KEY:
-            self[text] = result
+    def __missing__(self, key: str | tuple[str | None, ...] | None) -> T:
+        texts = key if isinstance(key, tuple) else (key,)
+        result = self._compute(*texts)
+        if len(self) < self._entries and sum(map(len, filter(None, texts))) <= _LONGEST_REMEMBERED:
+            self[key] = result
         return result
 
 

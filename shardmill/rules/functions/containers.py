@@ -19,21 +19,21 @@ def _wrong_kind(kind: str, value: object) -> ValueError:
 
 
 def _to_list(value: object) -> Sequence[Any]:
-    items = parse_json(value) if isinstance(value, str | bytes) else value
-    if isinstance(items, list | tuple):
+    items = parse_json(value) if isinstance(value, (str, bytes)) else value
+    if isinstance(items, (list, tuple)):
         return items
     raise _wrong_kind("a list", value)
 
 
 def _to_dict(value: object) -> dict[Any, Any]:
-    items = parse_json(value) if isinstance(value, str | bytes) else value
+    items = parse_json(value) if isinstance(value, (str, bytes)) else value
     if isinstance(items, dict):
         return items
     raise _wrong_kind("a dictionary", value)
 
 
-List = Annotated[Sequence[Any], Prepare(_to_list)]
-Dict = Annotated[dict[Any, Any], Prepare(_to_dict)]
+List = Annotated[Sequence[Any], Prepare(_to_list, unchanged=list)]
+Dict = Annotated[dict[Any, Any], Prepare(_to_dict, unchanged=dict)]
 
 _LIST = {"l": '["a", "b"]'}
 _DICT = {"d": '{"a": 1, "b": 2}'}

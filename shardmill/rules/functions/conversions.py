@@ -10,7 +10,7 @@ from shardmill.rules.values import brief, to_text
 
 
 def _to_bytes(value: object) -> bytes:
-    return value if isinstance(value, bytes) else to_text(value).encode()
+    return value.encode() if type(value) is str else value if isinstance(value, bytes) else to_text(value).encode()
 
 
 def _digest_format(name: object) -> object:
@@ -19,6 +19,9 @@ def _digest_format(name: object) -> object:
     return name
 
 
+_EMPTY_MD5 = hashlib.md5(usedforsecurity=False)
+"""To copy it takes half as long as to make one."""
+
 Bytes = Annotated[bytes, Prepare(_to_bytes)]
 
 
@@ -26,7 +29,7 @@ Bytes = Annotated[bytes, Prepare(_to_bytes)]
 def ct_int(value: Any, base: Integer = 10) -> int:
     """Convert text in the given base, or a number, to an integer. Text with a fraction is an error."""
     try:
-        number = int(value, base) if isinstance(value, str | bytes) else int(value)
+        number = int(value, base) if isinstance(value, (str, bytes)) else int(value)
     except (TypeError, ValueError):
         raise ValueError(f"{brief(value)} is not an integer") from None
     if number.bit_length() > limits.MAX_INTEGER_BITS:
@@ -94,5 +97,6 @@ def bin2hex(data: Bytes) -> str:
 @expression(Example('md5_encoding(v("s"))', {"s": "abc"}, "900150983cd24fb0d6963f7d28e17f72"))
 def md5_encoding(value: Bytes, format: Annotated[str, Prepare(_digest_format)] = "hex") -> str | bytes:
     """Return the MD5 digest in hexadecimal, or as bytes with `format="binary"`."""
-    digest = hashlib.md5(value, usedforsecurity=False)
+    digest = _EMPTY_MD5.copy()
+    digest.update(value)
     return digest.hexdigest() if format == "hex" else digest.digest()

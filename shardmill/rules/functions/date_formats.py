@@ -8,9 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
-from operator import attrgetter, itemgetter, methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any
 
+from shardmill.rules.codegen.source import Source
+from shardmill.rules.functions.padded_dates import padded_reader
 from shardmill.rules.functions.zones import fixed_zone, with_abbreviation
 from shardmill.rules.values import brief, to_text
 
@@ -59,11 +61,16 @@ def check_date_length(text: str) -> str:
 
 def in_nearest_year(written: datetime, today: date) -> datetime:
     """Give a time the year that puts it nearest to today, so that December's logs can be read in January."""
+    return written.replace(_nearest_year(written.month, written.day, today))
+
+
+@lru_cache(1024)
+def _nearest_year(month: int, day: int, today: date) -> int:
     readings = []
-    for year in range(today.year - 4, today.year + 5) if written.day == 29 else range(today.year - 1, today.year + 2):
+    for year in range(today.year - 4, today.year + 5) if day == 29 else range(today.year - 1, today.year + 2):
         with suppress(ValueError):
-            readings.append(written.replace(year))
-    return min(readings, key=lambda reading: abs(reading.date() - today))
+            readings.append(date(year, month, day))
+    return min(readings, key=lambda reading: abs(reading - today)).year
 
 
 def _tokens(fmt: str) -> list[str]:
@@ -108,13 +115,10 @@ def full_year(two_digits: int) -> int:
     return two_digits + (2000 if two_digits < 69 else 1900)
 
 
-def _iso_matcher(fmt: str) -> Callable[[str], re.Match[str] | None] | None:
-    """For a format in ISO 8601's order, match the fully padded text that `fromisoformat` reads the same way."""
-    if not (shape := re.fullmatch(r"%Y-%m-%d([ T])%H:%M:%S(?:([.,])%f)?(%z|Z)?", fmt)):
-        return None
-    fraction = rf"[{shape[2]}]\d{{1,9}}" if shape[2] else ""
-    ending = {None: ")", "Z": ")Z", "%z": r"(?:Z|[+-]\d\d:?[0-5]\d))"}[shape[3]]
-    return re.compile(rf"(\d{{4}}-\d\d-\d\d{shape[1]}(?!24)\d\d:\d\d:\d\d{fraction}{ending}", re.ASCII).fullmatch
+_DIGITS = {
+    "y": {f"{year:02}": str(full_year(year)) for year in range(100)},
+    **{letter: {name[:end]: f"{n:02}" for n, name in enumerate(MONTHS, 1) for end in (3, None)} for letter in "bB"},
+}
 
 
 class DateReader:
@@ -122,7 +126,6 @@ class DateReader:
 
     def __init__(self, fmt: str) -> None:
         self._format = fmt
-        self._match_iso = _iso_matcher(fmt)
         self._letters: list[str] = []
         pattern = []
         for place, token in enumerate(_tokens(fmt)):
@@ -137,6 +140,7 @@ class DateReader:
             raise ValueError(f"the format {brief(fmt)} has no directive; write one such as '%Y-%m-%d %H:%M:%S'")
         if len(set(self._letters)) < len(self._letters):
             raise ValueError(f"the format {brief(fmt)} repeats a directive")
+        self._read_padded = padded_reader(_tokens(fmt), _DIGITS, NO_YEAR)
         self._match = re.compile(f"{''.join(pattern)}()", re.IGNORECASE | re.ASCII).fullmatch
         places = {_SAME_PART.get(letter, letter): place for place, letter in enumerate(self._letters)}
         self._pick = itemgetter(*(places.get(part, -1) for part in "YmdHMSfz"))  # The last group is always empty.
@@ -146,11 +150,9 @@ class DateReader:
 
     def read(self, text: str) -> datetime | None:
         """Return the time as written, or None if the text has another form."""
-        if self._match_iso and (found := self._match_iso(text)):
-            try:
-                return datetime.fromisoformat(found[1])
-            except ValueError:
-                pass  # The general way words the error.
+        return self._read_padded(text) or self._read_any(text)
+
+    def _read_any(self, text: str) -> datetime | None:
         if not (found := self._match(text)):
             return None
         groups = found.groups()
@@ -171,7 +173,7 @@ class DateReader:
             raise ValueError(f"{brief(text)} is not a valid date: {error}") from None
 
     def require(self, text: str) -> datetime:
-        if moment := self.read(check_date_length(text)):
+        if moment := self._read_padded(text) or self._read_any(check_date_length(text)):
             return moment
         raise ValueError(f"{brief(text)} does not match the format {brief(self._format)}")
 
@@ -211,9 +213,14 @@ def _offset_with_colon(moment: datetime) -> str:
 
 
 _ATTRIBUTES = {"Y": "year", "m": "month", "d": "day", "H": "hour", "M": "minute", "S": "second", "f": "microsecond"}
-_PADDING = {**dict.fromkeys("mdHMSIy", "%02d"), **dict.fromkeys("ekl", "%2d"), "Y": "%04d", "f": "%06d"}
+_ATTRIBUTES |= {"e": "day", "k": "hour"}
+_PADDED = {
+    **dict.fromkeys("mdHMSIy", tuple(f"{number:02}" for number in range(100))),
+    **dict.fromkeys("ekl", tuple(f"{number:2}" for number in range(32))),
+}
+"""A look-up is several times quicker than formatting a number."""
+_WIDTHS = {"Y": 4, "f": 6}
 _WRITE: dict[str, Callable[[datetime], Any]] = {
-    **{letter: attrgetter(name) for letter, name in {**_ATTRIBUTES, "e": "day", "k": "hour"}.items()},
     **{letter: methodcaller("strftime", f"%{letter}") for letter in "CGgjUuVWwzZ"},  # These are the same everywhere.
     **dict.fromkeys("Il", lambda moment: moment.hour % 12 or 12),
     "y": lambda moment: moment.year % 100,
@@ -231,20 +238,20 @@ _WRITE: dict[str, Callable[[datetime], Any]] = {
 
 @lru_cache(128)
 def _date_writer(fmt: str) -> DateWriter:
-    pieces, letters = [], []
+    source, pieces = Source(), []
     for place, token in enumerate(_tokens(fmt)):
-        letter = token if token in _WRITE else token.removeprefix("-")
-        if place % 2 and letter in _WRITE:
-            pieces.append(_PADDING.get(token, "%s"))
-            letters.append(letter)
-        else:
-            pieces.append((f"%{token}" if place % 2 and token != "%" else token).replace("%", "%%"))
-    template = "".join(pieces)
-    if letters and _ATTRIBUTES.keys() >= set(letters):
-        get_all = attrgetter(*(_ATTRIBUTES[letter] for letter in letters))
-        return lambda moment: template % get_all(moment)
-    getters = [_WRITE[letter] for letter in letters]
-    return lambda moment: template % tuple([get(moment) for get in getters])
+        letter = token if token in _WRITE or token in _ATTRIBUTES else token.removeprefix("-")
+        if place % 2 == 0 or not (letter in _WRITE or letter in _ATTRIBUTES):
+            text = f"%{token}" if place % 2 and token != "%" else token
+            pieces += [source.constant(text)] if text else []
+            continue
+        value = f"{source.constant(_WRITE[letter])}(moment)" if letter in _WRITE else f"moment.{_ATTRIBUTES[letter]}"
+        if token in _PADDED:
+            value = f"{source.constant(_PADDED[token])}[{value}]"
+        pieces.append(f"str({value}).zfill({_WIDTHS[token]})" if token in _WIDTHS else value)
+    source.add(f"def write(moment): return f'{''.join(f'{{{piece}}}' for piece in pieces)}'")
+    write: DateWriter = source.load("write")
+    return write
 
 
 def to_date_reader(fmt: object) -> DateReader:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from shardmill.rules.functions.date_formats import (
     EPOCH,
+    MAX_DATE_LENGTH,
     NO_YEAR,
     UTC_EPOCH,
     check_date_length,
@@ -25,8 +26,9 @@ CACHED_TIMES = 4096
 
 _COMMON_FORMATS = (
     *("%d/%b/%Y:%H:%M:%S %z", "%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M:%S.%f", "%Y-%m-%d %H:%M:%S.%f %z"),
-    *("%d/%b/%Y:%H:%M:%S.%f", "%d-%b-%Y %H:%M:%S.%f", "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S.%f %Y"),
+    *("%d/%b/%Y:%H:%M:%S.%f", "%d-%b-%Y %H:%M:%S.%f"),
 )
+_WEEKDAY_FORMATS = ("%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S.%f %Y")
 _YEARLESS_FORMATS = ("%b %d %H:%M:%S", "%b %d %H:%M:%S.%f", "%m-%d %H:%M:%S.%f")
 _COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%f"}
 _RESPELLINGS = (
@@ -56,34 +58,36 @@ def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
     """Convert a zoned time to a zone, and label an unzoned one with it."""
     if zone is None:
         return moment
-    return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
+    return moment.astimezone(zone) if moment.tzinfo else datetime.combine(moment, moment.time(), zone)
 
 
+@lru_cache(64)
 def today_in(zone: tzinfo | None, clock: float) -> date:
     return datetime.fromtimestamp(clock, zone or UTC).date()
 
 
-def read_whole(text: str, zone: tzinfo | None) -> datetime | None:
+def _read_whole(text: str, zone: tzinfo | None) -> datetime | None:
     """Read the common spellings that need nothing from the clock. Return None for any other."""
-    if len(text) > 40:
-        check_date_length(text)
-    if ":" not in text and text.removeprefix("-").replace(".", "", 1).isdecimal():
-        is_compact = len(text) in _COMPACT_FORMATS and text.startswith(("19", "20"))
-        moment = date_reader(_COMPACT_FORMATS[len(text)]).read(text) if is_compact else None
-        return in_zone(moment, zone) if moment else from_timestamp(text, zone)
-    if text[4:5] == "-" or text[8:9] == "T":
+    if (text[4:5] == "-" or text[8:9] == "T") and len(text) <= MAX_DATE_LENGTH:
         try:
             moment = datetime.fromisoformat(text)
             return in_zone(moment, zone) if zone else moment
         except ValueError:
             pass
-    for fmt in _COMMON_FORMATS:
+    return _read_common(text, zone)
+
+
+@lru_cache(CACHED_TIMES)
+def _read_common(text: str, zone: tzinfo | None) -> datetime | None:
+    check_date_length(text)
+    if ":" not in text and text.removeprefix("-").replace(".", "", 1).isdecimal():
+        is_compact = len(text) in _COMPACT_FORMATS and text.startswith(("19", "20"))
+        moment = date_reader(_COMPACT_FORMATS[len(text)]).read(text) if is_compact else None
+        return in_zone(moment, zone) if moment else from_timestamp(text, zone)
+    for fmt in _COMMON_FORMATS if text[:1].isdigit() or text[:1] == " " else _WEEKDAY_FORMATS:
         if moment := date_reader(fmt).read(text):
             return in_zone(moment, zone)
     return None
-
-
-_read_whole = lru_cache(CACHED_TIMES)(read_whole)
 
 
 @cache
@@ -122,7 +126,7 @@ def _read_with_clock(text: str, zone: tzinfo | None, clock: float) -> datetime:
     bare, today = text.strip(" \t\r\n\"'"), today_in(zone, clock)
     if bare.startswith("[") and bare.endswith("]"):
         bare = bare[1:-1]
-    if bare != text and (moment := read_whole(bare, zone)):
+    if bare != text and (moment := _read_whole(bare, zone)):
         return moment
     for fmt in _YEARLESS_FORMATS:
         if moment := date_reader(fmt).read(bare):
@@ -136,7 +140,7 @@ def to_datetime(value: object, zone: tzinfo | None, clock: float) -> datetime:
         return _read_whole(value, zone) or _read_with_clock(value, zone, clock)
     if isinstance(value, date):
         return in_zone(require_datetime(value), zone)
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, (int, float)) and not isinstance(value, bool):
         return from_timestamp(value, zone)
     return to_datetime(to_text(value), zone, clock)
 

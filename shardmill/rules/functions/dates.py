@@ -15,8 +15,6 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Annotated, Any
 
-from shardmill.rules import plan
-from shardmill.rules.calls import Call
 from shardmill.rules.functions.choices import one_of
 from shardmill.rules.functions.date_formats import (
     DateReader,
@@ -29,7 +27,6 @@ from shardmill.rules.functions.date_formats import (
 from shardmill.rules.functions.date_text import (
     CACHED_TIMES,
     from_timestamp,
-    read_whole,
     require_datetime,
     to_datetime,
     today_in,
@@ -37,9 +34,9 @@ from shardmill.rules.functions.date_text import (
 from shardmill.rules.functions.zones import Zone
 from shardmill.rules.outcome import Context
 from shardmill.rules.parameters import Prepare, Text
-from shardmill.rules.registry import Example, expression, shortcut
+from shardmill.rules.registry import Example, expression
 
-Datetime = Annotated[datetime, Prepare(require_datetime)]
+Datetime = Annotated[datetime, Prepare(require_datetime, unchanged=datetime)]
 Format = Annotated[DateWriter, Prepare(to_date_writer)]
 Rounding = Annotated[
     Callable[[Any], int], one_of("normalize", {"floor": math.floor, "ceil": math.ceil, "int": int, "round": round})
@@ -95,63 +92,6 @@ def dt_strptime(value: Text, fmt: Annotated[DateReader, Prepare(to_date_reader)]
 def dt_totimestamp(value: Datetime) -> int:
     """Return a datetime as whole Unix seconds. For text, use `dt_parsetimestamp`."""
     return whole_seconds(value)
-
-
-@shortcut(dt_parsetimestamp, dt_totimestamp)
-def _remember_seconds(call: Call) -> plan.Expr | None:
-    """Go from text to seconds in one look-up."""
-    value, zone = call.arguments["value"], call.arguments.get("tz", plan.NONE)
-    match value:
-        case plan.Apply(_, function, [inner]) if function is require_datetime:
-            value = inner
-        case plan.Read():
-            return _seconds_of_field(call.site, value, zone)
-    if not (isinstance(zone, plan.Constant) and zone.value is None):
-        return None
-    match value:
-        case plan.Apply(site, function, [plan.Read() as field, written_in]) if function is dt_parse:
-            return _seconds_of_field(site, field, written_in)
-        case plan.Apply(site, function, [text, plan.Constant(reader) as fmt]) if function is dt_strptime:
-            if reader.has_year:
-                return plan.Apply(site, _seconds_by_format(reader), [text])
-            return plan.Apply(site, _seconds_by_format_with_clock, [text, fmt, _clock(site)])
-    return None
-
-
-@lru_cache(32)
-def _seconds_by_format(reader: DateReader) -> Callable[[str], int]:
-    return lru_cache(CACHED_TIMES)(lambda text: whole_seconds(reader.require(text)))
-
-
-@lru_cache(32)
-def _seconds_in_zone(zone: tzinfo | None) -> Callable[[str | None], int | None]:
-    @lru_cache(CACHED_TIMES)
-    def seconds(text: str | None) -> int | None:
-        moment = text and read_whole(text, zone)
-        return whole_seconds(moment) if moment else None
-
-    return seconds
-
-
-@lru_cache(CACHED_TIMES)
-def _seconds_with_clock(text: str | None, zone: tzinfo | None, clock: float) -> int:
-    return whole_seconds(to_datetime(text, zone, clock))
-
-
-@lru_cache(CACHED_TIMES)
-def _seconds_by_format_with_clock(text: str, reader: DateReader, clock: float) -> int:
-    return whole_seconds(_read_format(text, reader, clock))
-
-
-def _clock(site: plan.Site) -> plan.Expr:
-    return plan.Apply(site, attrgetter("clock"), [plan.Given("context")])
-
-
-def _seconds_of_field(site: plan.Site, field: plan.Read, zone: plan.Expr) -> plan.Expr:
-    with_clock = plan.Apply(site, _seconds_with_clock, [field, zone, _clock(site)])
-    if not isinstance(zone, plan.Constant):
-        return with_clock
-    return plan.Coalesce([plan.Apply(site, _seconds_in_zone(zone.value), [field]), with_clock])
 
 
 @expression(Example('dt_fromtimestamp(v("t"), tz="America/Denver")', _STAMP, "2024-05-06 06:53:20-06:00"))

@@ -17,7 +17,7 @@ from shardmill.rules.values import brief, parse_json, read_field, stored, to_nam
 
 Cells: TypeAlias = Sequence[str | None]
 _Renamings: TypeAlias = Sequence[tuple[str, str]]
-_REMEMBERED_ROWS = 4096
+_REMEMBERED_ROWS = 16_384
 
 refuse(
     "e_tablestore_map",
@@ -59,9 +59,9 @@ def _without_case(data: Mapping[str, str | None], case_insensitive: object) -> M
 
 def _mapper(
     data: Mapping[str, str | None], folded: Mapping[str, str | None], missing: object
-) -> Callable[[str], Cells]:
+) -> Callable[[str | None], Cells]:
     fallback = data["*"] if "*" in data else stored(missing)
-    return lambda text: (data[text] if text in data else folded.get(text.lower(), fallback),)
+    return lambda text: (None if text is None else data[text] if text in data else folded.get(text.lower(), fallback),)
 
 
 @extractor(Example('e_dict_map({"no": "Norway"}, "code", "land")', {"code": "NO"}, {"code": "NO", "land": "Norway"}))
@@ -87,11 +87,20 @@ def e_dict_map(
             yield output_field, look_up(text)[0]
 
 
+def _look_up(
+    site: plan.Site, keys: Sequence[str], cells: Callable[..., Cells], outputs: Sequence[str], mode: str
+) -> plan.Step:
+    remembered = Remembered(cells, _REMEMBERED_ROWS)
+    fields = [plan.Read(name) for name in keys]
+    key = fields[0] if len(keys) == 1 else plan.Tuple(fields)
+    return plan.Unpack(plan.Apply(site, remembered.__getitem__, [key]), outputs, mode)
+
+
 @shortcut(e_dict_map)
 def _constant_dict(call: Call) -> plan.Step | None:
     match call.constants("field", "output_field", "look_up", "mode"):
         case [fields, output, look_up, mode] if look_up:
-            return plan.Block([plan.Capture(call.site, name, look_up, [output], mode) for name, _ in fields])
+            return plan.Block([_look_up(call.site, [name], look_up, [output], mode) for name, _ in fields])
     return None
 
 
@@ -161,13 +170,8 @@ def e_table_map(
 @shortcut(e_table_map)
 def _constant_table(call: Call) -> plan.Step | None:
     match call.constants("field", "output_fields", "cells", "mode"):
-        case [[(source, _)], outputs, cells, mode] if cells:
-            look_up = Remembered(cells, _REMEMBERED_ROWS).__getitem__
-            return plan.Capture(call.site, source, look_up, [name for _, name in outputs], mode)
-        case [keys, outputs, cells, _] if cells:
-            found = plan.Apply(call.site, cells, [plan.Read(name) for name, _ in keys])
-            names = plan.Constant([name for _, name in outputs])
-            return plan.Extract(plan.Apply(call.site, zip, [names, found]), call.arguments["mode"])
+        case [keys, outputs, cells, mode] if cells:
+            return _look_up(call.site, [name for name, _ in keys], cells, [name for _, name in outputs], mode)
     return None
 
 

@@ -32,10 +32,9 @@ def _follow(steps: list[str | int], value: Any) -> Any:
     return value
 
 
-def plain_keys(select: Select) -> list[str]:
-    """Return the keys of a compiled path such as `a.b`, or nothing if it does more than follow keys."""
-    steps = select.args[0] if isinstance(select, partial) else []
-    return steps if all(isinstance(step, str) for step in steps) else []
+def plain_steps(select: Select) -> list[str | int]:
+    """Return the keys and indexes of a compiled path such as `a.b[0]`, or nothing if it does more than follow them."""
+    return select.args[0] if isinstance(select, partial) else []
 
 
 @cache

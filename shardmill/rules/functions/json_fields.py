@@ -3,16 +3,23 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from string import Formatter
 from typing import Annotated, Any
 
-from shardmill.events import Event
-from shardmill.rules import limits
+from msgspec import Raw
+
+from shardmill.events import Event, text_of
+from shardmill.rules import limits, plan
+from shardmill.rules.calls import Call
 from shardmill.rules.functions.delimited import compile_jmes
+from shardmill.rules.functions.jmes_paths import plain_steps
+from shardmill.rules.json_layouts import JsonLayout
+from shardmill.rules.json_selection import Path, Selector
 from shardmill.rules.parameters import Derive, Integer, Missed, Mode, Name, Pairs, Prepare, Text
 from shardmill.rules.patterns import compile_pattern
-from shardmill.rules.registry import Example, extractor
-from shardmill.rules.values import brief, is_data_name, parse_json, read_field
+from shardmill.rules.registry import Example, extractor, shortcut
+from shardmill.rules.values import brief, is_data_name, parse_json, read_field, stored, written_float
 
 _Path = tuple[str, ...]
 _Namer = Callable[[_Path, str], str]
@@ -187,8 +194,18 @@ def e_json(
     first, which is stored in `output` if that is given, and expanded if not or if `expand` is true.
     """
     text = read_field(event, field)
-    if text is None:
-        return ()
+    return () if text is None else _pairs(field, expand, jmes, output, jmes_ignore_none, expansion, text)
+
+
+def _pairs(
+    field: str,
+    expand: object,
+    jmes: Callable[[Any], Any] | None,
+    output: str | None,
+    jmes_ignore_none: object,
+    expansion: _Expansion,
+    text: str,
+) -> Pairs | Missed:
     try:
         document = parse_json(text, keep_digits=True)
     except ValueError:
@@ -201,3 +218,39 @@ def e_json(
     if expand or (expand is None and not selected):
         selected |= expansion.leaves(output or field, document)
     return selected.items()
+
+
+@shortcut(e_json)
+def _constant_expansion(call: Call) -> plan.Step | None:
+    constants = call.constants("field", "expand", "jmes", "output", "jmes_ignore_none", "mode", "expansion")
+    if not constants or constants[-1] is None:
+        return None
+    field, expand, jmes, output, ignores_none, mode, expansion = constants
+    pairs = partial(_pairs, field, expand, jmes, output, ignores_none, expansion)
+    layout = None
+    if jmes and output and not expand:
+        find = _into_one_field(call, field, plain_steps(jmes), pairs)
+        return plan.Capture(call.site, field, find, [output], mode, takes_held=True)
+    if not jmes and (expand or expand is None):
+        leaves = partial(expansion.leaves, output or field)
+        layout = JsonLayout(field, leaves, expansion.containers, expansion.depth, mode)
+
+    def extract(text: str) -> Pairs | Missed:
+        if layout:
+            layout.learn(text)
+        return pairs(text)
+
+    found = plan.Apply(call.site, extract, [plan.Given("subject")])
+    return plan.Extract(found, plan.Constant(mode), plan.Read(field), learner=layout)
+
+
+def _into_one_field(call: Call, field: str, path: Path, pairs: Callable[[str], Pairs | Missed]) -> Callable[..., Any]:
+    select = call.shared.setdefault((e_json, field), Selector(written_float)).add(path, None, lambda held: None)
+
+    def find(held: str | Raw) -> list[str | None] | None:
+        if (value := select(held)) is not None:
+            return [stored(value)]
+        found = pairs(text_of(held))
+        return None if isinstance(found, Missed) else [stored(value) for _, value in found]
+
+    return find

@@ -1,18 +1,15 @@
 """Parsing JSON, and selecting from it."""
 
-from operator import attrgetter
 from typing import Annotated, Any
-
-import msgspec
 
 from shardmill.events import text_of
 from shardmill.rules import plan
 from shardmill.rules.calls import Call
-from shardmill.rules.codegen.fields import fits_struct
-from shardmill.rules.functions.jmes_paths import Select, compile_path, plain_keys
+from shardmill.rules.functions.jmes_paths import Select, compile_path, plain_steps
+from shardmill.rules.json_selection import Held, Selector
 from shardmill.rules.parameters import Prepare
 from shardmill.rules.registry import Example, expression, shortcut
-from shardmill.rules.values import SHALLOW_JSON_LENGTH, parse_json
+from shardmill.rules.values import parse_json
 
 _PODS = {"j": '{"pods": [{"name": "api", "restarts": 0}, {"name": "cron", "restarts": 4}]}'}
 
@@ -25,7 +22,7 @@ def json_parse(value: Any, default: Any = None, restrict: object = False) -> Any
     """Parse JSON text. Bad JSON or a missing field gives `default`, or is an error with `restrict=True`."""
     if value is None and restrict:
         raise ValueError("expected JSON but got None; is a field missing?")
-    if not isinstance(value, str | bytes):
+    if not isinstance(value, (str, bytes)):
         return default if value is None else value
     try:
         return parse_json(value)
@@ -54,26 +51,12 @@ def json_select(
 
 @shortcut(json_select)
 def _straight_from_field(call: Call) -> plan.Expr | None:
-    """Decode only the value that a path of keys leads to, from the field as it is held."""
-    field, constants = call.arguments["value"], call.constants("jmes", "default", "restrict")
-    if not (isinstance(field, plan.Read) and constants and (keys := plain_keys(constants[0])) and fits_struct(keys)):
-        return None
-    jmes, default, restrict = constants
-    wanted: Any = Any
-    absent = None
-    for key in reversed(keys):
-        wanted = msgspec.defstruct("Step", [("inner", wanted, absent)], rename={"inner": key}, frozen=True, gc=False)
-        absent = wanted()
-    decode, is_nested = msgspec.json.Decoder(wanted).decode, len(keys) > 1
-    innermost = attrgetter(".".join(["inner"] * len(keys)))
+    match call.arguments["value"], call.constants("jmes", "default", "restrict"):
+        case plan.Read(name), [jmes, default, restrict] if path := plain_steps(jmes):
 
-    def select(held: str | msgspec.Raw | None) -> Any:
-        try:
-            if held is not None and len(held) <= SHALLOW_JSON_LENGTH:
-                selected = innermost(decode(held)) if is_nested else decode(held).inner
-                return default if selected is None else selected
-        except (msgspec.DecodeError, UnicodeError):
-            pass
-        return json_select(None if held is None else text_of(held), jmes, default, restrict)
+            def general(held: Held) -> Any:
+                return json_select(None if held is None else text_of(held), jmes, default, restrict)
 
-    return plan.Apply(call.site, select, [plan.Held(field.name)])
+            selector = call.shared.setdefault((json_select, name), Selector())
+            return plan.Apply(call.site, selector.add(path, default, general), [plan.Held(name)])
+    return None

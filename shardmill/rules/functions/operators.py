@@ -1,13 +1,16 @@
 """Logic, comparison and arithmetic."""
 
 import math
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from shardmill.rules import limits, plan
+from shardmill.rules.calls import Call
 from shardmill.rules.functions.flow import as_value
 from shardmill.rules.parameters import Integer, Number
 from shardmill.rules.plan import Expr, Node, Site
-from shardmill.rules.registry import Example, expression, form
+from shardmill.rules.registry import Example, expression, form, shortcut
 from shardmill.rules.values import brief, to_text
 
 
@@ -110,12 +113,22 @@ def op_slice(
     step: Integer | None = None,
 ) -> Any:
     """Return the part from `start` up to `end`, by `step`. One number on its own, with no keyword, is the end."""
+    return value[_slice(bounds, start, end, step)]
+
+
+def _slice(bounds: Sequence[int | None], start: int | None, end: int | None, step: int | None) -> slice:
     named = (start, end, step)
     if len(bounds) > 3 or any(each is not None for each in named[: len(bounds)]):
         raise ValueError("give start, end and step at most once each")
     if len(bounds) == 1 and end is None and step is None:
-        return value[: bounds[0]]
-    return value[slice(*bounds, *named[len(bounds) :])]
+        return slice(bounds[0])
+    return slice(*bounds, *named[len(bounds) :])
+
+
+@shortcut(op_slice)
+def _constant_slice(call: Call) -> Expr | None:
+    constants = call.constants("bounds", "start", "end", "step")
+    return plan.Apply(call.site, itemgetter(_slice(*constants)), [call.arguments["value"]]) if constants else None
 
 
 @expression(Example('op_index(["a", "b"], 1)', {}, "b"))
@@ -125,7 +138,7 @@ def op_index(value: Any, index: Any) -> Any:
 
 
 def _check_size(value: object, count: int) -> None:
-    (limits.check_length if isinstance(value, str | bytes) else limits.check_items)(count)
+    (limits.check_length if isinstance(value, (str, bytes)) else limits.check_items)(count)
 
 
 @expression(Example('op_add(v("a"), v("b"))', {"a": "1", "b": "2"}, "12"))
@@ -136,7 +149,7 @@ def op_add(value: Any, *others: Any) -> Any:
             value = value + other
         except TypeError:
             raise ValueError(f"cannot add {brief(other)} to {brief(value)}") from None
-        if not isinstance(value, int | float) and hasattr(value, "__len__") and len(value) > limits.MAX_ITEMS:
+        if hasattr(value, "__len__") and len(value) > limits.MAX_ITEMS:
             _check_size(value, len(value))
     return value
 
@@ -144,13 +157,15 @@ def op_add(value: Any, *others: Any) -> Any:
 @expression(Example('op_mul("ab", 2)', {}, "abab"))
 def op_mul(a: Any, b: Any) -> Any:
     """Multiply numbers, or repeat text or a list. Nothing is converted."""
+    if type(a) is float and type(b) in (int, float):
+        return a * b
     repeated, times = (b, a) if isinstance(a, int) else (a, b)
     if isinstance(times, int):
         if isinstance(repeated, int):
             limits.check_bits(repeated.bit_length() + times.bit_length())
-        elif isinstance(repeated, str | bytes | list | tuple):
+        elif isinstance(repeated, (str, bytes, list, tuple)):
             _check_size(repeated, len(repeated) * times)
-            if isinstance(repeated, list | tuple):
+            if isinstance(repeated, (list, tuple)):
                 limits.check_length(len(to_text(repeated)) * times)  # The items may be long themselves.
     try:
         return a * b
@@ -227,5 +242,6 @@ def op_neg(value: Number) -> int | float:
 @expression(Example("op_round(2.567, 1)", {}, 2.6))
 def op_round(value: Number, digits: Integer = 0) -> int | float:
     """Round to `digits` decimal places, with ties to the even digit. For 0 places the result is an integer."""
-    limits.check_bits(-digits * math.log2(10))
+    if digits < 0:
+        limits.check_bits(-digits * math.log2(10))
     return round(value, digits) if digits else round(value)

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Annotated, Any
 
 from shardmill.events import Event
 from shardmill.rules import limits, plan
 from shardmill.rules.calls import Call
+from shardmill.rules.codegen.source import Source
 from shardmill.rules.functions.flow import in_pairs
 from shardmill.rules.parameters import Derive, FieldText, Integer, Missed, Mode, Name, Pairs, Pattern, Prepare, Text
 from shardmill.rules.patterns import compile_pattern, literal_of
@@ -17,6 +19,7 @@ from shardmill.rules.values import brief, is_data_name, read_field, to_name, to_
 
 _FieldsInfo = str | list[str] | dict[str, str] | None
 _Finder = Callable[[str], Any]
+_REFERENCE = re.compile(r"(\\[1-9](?!\d)|\\g<\w+>)", re.ASCII)
 
 
 def _fields_info(info: object) -> _FieldsInfo:
@@ -103,14 +106,17 @@ def capture(
     """Plan to store the groups of a pattern's first match in a field."""
     find, find_in_ascii = _finders(pattern)
     sure = [number + 1 in tune(pattern).never_empty for number in range(len(names))]
-    return plan.Capture(site, source, find, names, mode, True, find_in_ascii, sure)
+    return plan.Capture(site, source, find, names, mode, range(1, len(names) + 1), find_in_ascii, sure)
 
 
 @shortcut(e_regex)
 def _known_groups(call: Call) -> plan.Step | None:
-    match call.arguments["field"], call.constants("pattern", "group_names", "mode", "pack_json"):
-        case plan.Read(source), [pattern, names, mode, None] if names:
+    match call.arguments["field"], call.constants("pattern", "group_names", "fields_info", "mode", "pack_json"):
+        case plan.Read(source), [pattern, names, _, mode, None] if names:
             return capture(call.site, source, pattern, names, mode)
+        case plan.Read(source), [pattern, _, str(name), mode, None] if is_data_name(name):
+            find, find_in_ascii = _finders(pattern)
+            return plan.Capture(call.site, source, find, [name], mode, [0], find_in_ascii)
     return None
 
 
@@ -184,6 +190,17 @@ def regex_select(value: Text | None, pattern: Pattern, mi: Integer | None = None
     return match and match[0 if gi is None else gi + 1]
 
 
+@shortcut(regex_select)
+def _first_match(call: Call) -> Expr | None:
+    match call.constants("pattern", "mi", "gi"):
+        case [pattern, None | 0, gi] if gi is None or 0 <= gi < pattern.groups:
+            found = plan.Variable()
+            search = plan.Search(call.site, call.arguments["value"], *_finders(pattern))
+            group = plan.Apply(call.site, itemgetter(0 if gi is None else gi + 1), [found])
+            return plan.Strict([plan.Bind(found, search)], group)
+    return None
+
+
 @expression(Example(r'regex_findall("a1 b22", r"\d+")', {}, ["1", "22"]))
 def regex_findall(value: Text, pattern: Pattern) -> list[Any]:
     """Return all the matches, or their groups if the pattern has any."""
@@ -217,6 +234,22 @@ def regex_replace(
     return pattern.sub(replace, value, count=count)
 
 
+def _filler(template: str) -> Callable[[re.Match[str]], str] | None:
+    """Compile a template whose only escapes name groups. Python 3.11 would interpret it for each match."""
+    source, pieces = Source(), []
+    for place, piece in enumerate(_REFERENCE.split(template)):
+        if place % 2:
+            name = piece.strip("\\").removeprefix("g<").removesuffix(">")
+            pieces.append(f'match[{source.constant(int(name) if name.isdigit() else name)}] or ""')
+        elif "\\" in piece:
+            return None
+        elif piece:
+            pieces.append(source.constant(piece))
+    source.add(f"def fill(match): return f'{''.join(f'{{{piece}}}' for piece in pieces)}'")
+    fill: Callable[[re.Match[str]], str] = source.load("fill")
+    return fill
+
+
 @shortcut(regex_replace)
 def _constant_replacement(call: Call) -> Expr | None:
     if not (constants := call.constants("pattern", "replace", "count", "references")) or None in constants:
@@ -229,12 +262,11 @@ def _constant_replacement(call: Call) -> Expr | None:
     def is_shorter(length: int) -> Expr:
         return plan.Compare(site, ["<"], [plan.Apply(site, len, [text]), Constant(length)])
 
-    # To expand a template, `re` imports a module, which it cannot do when generated code calls it directly.
-    substitute: Callable[..., str] = (lambda *given: tuned.for_ascii.sub(*given)) if references else tuned.for_ascii.sub
+    filler = _filler(replace) if references else None
     cannot_outgrow = is_shorter(limits.MAX_TEXT_LENGTH // (len(replace) + references + 1))
     replaced = plan.Choose(
         plan.Logic("and", [cannot_outgrow, plan.Apply(site, str.isascii, [text])]),
-        plan.Apply(site, substitute, [Constant(replace), text, Constant(count)]),
+        plan.Apply(site, tuned.for_ascii.sub, [Constant(filler or replace), text, Constant(count)]),
         plan.Apply(site, lambda value: regex_replace(value, pattern, replace, count, references=references), [text]),
     )
     body = plan.Choose(is_shorter(tuned.shortest), text, replaced) if tuned.shortest > 1 else replaced

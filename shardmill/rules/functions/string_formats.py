@@ -7,18 +7,23 @@ from functools import lru_cache
 from string import Formatter
 from typing import Annotated, Any
 
-from shardmill.rules import limits
+from shardmill.rules import limits, plan
+from shardmill.rules.calls import Call
 from shardmill.rules.functions.caching import cache_short_texts
 from shardmill.rules.functions.date_formats import to_date_writer
 from shardmill.rules.functions.date_text import require_datetime
 from shardmill.rules.functions.delimited import RowReader, row_reader
 from shardmill.rules.parameters import Derive, Prepare, Text
-from shardmill.rules.registry import Example, expression
+from shardmill.rules.registry import Example, expression, shortcut
 from shardmill.rules.values import brief, to_json, to_text
 
 _SMALL_TEMPLATE = 32
 """Fields in a template that is filled without counting."""
 _SMALL_VALUE = limits.MAX_TEXT_LENGTH // (2 * _SMALL_TEMPLATE)
+
+
+def _shown(value: object) -> object:
+    return value if value is None or isinstance(value, (int, float, list, tuple, dict, date)) else to_text(value)
 
 
 class _CountingFormatter(Formatter):
@@ -27,9 +32,7 @@ class _CountingFormatter(Formatter):
     length = 0
 
     def get_value(self, key: int | str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        value = super().get_value(key, args, kwargs)
-        is_plain = value is None or isinstance(value, int | float | list | tuple | dict | date)
-        return value if is_plain else to_text(value)
+        return _shown(super().get_value(key, args, kwargs))
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, date) and format_spec:
@@ -84,10 +87,22 @@ def str_format(template: Annotated[tuple[str, bool], Prepare(_to_template)], /, 
         raise ValueError(f"the template {brief(text)} needs more values than the {len(values)} given") from None
 
 
+@shortcut(str_format)
+def _plain_template(call: Call) -> plan.Expr | None:
+    """A template of bare `{}` fields uses each value once, so its result is no larger than they are."""
+    values = call.arguments["values"]
+    match call.constants("template"):
+        case [(text, True)] if not call.arguments["named"] and len(values) == text.count("{}"):
+            if not re.search("[{}]", text.replace("{}", "")):
+                shown = [plan.Convert(call.site, each, str, _shown) for each in values]
+                return plan.Apply(call.site, text.format, shown)
+    return None
+
+
 def _to_row_reader(dialect: object) -> RowReader:
     if dialect is None:
         return row_reader(",", '"')
-    if not isinstance(dialect, list | tuple) or len(dialect) != 2:
+    if not isinstance(dialect, (list, tuple)) or len(dialect) != 2:
         raise ValueError(f"lparse and rparse take a separator and a quote, not {brief(dialect)}")
     return row_reader(*map(to_text, dialect))
 
@@ -128,7 +143,7 @@ def str_zip(
 
 
 def _cells(value: object, read: RowReader) -> list[str]:
-    return list(map(to_text, value)) if isinstance(value, list | tuple) else read(to_text(value))
+    return list(map(to_text, value)) if isinstance(value, (list, tuple)) else read(to_text(value))
 
 
 _LOGSTASH_TOKEN = r"""(?s)(\s*+)("(?>(?:[^"\\]++|\\.)*)"?|'(?>(?:[^'\\]++|\\.)*)'?|=>|:\w+(?=\s*=>)|[\w@.+/-]+|.|$)"""

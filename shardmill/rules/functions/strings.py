@@ -93,7 +93,7 @@ def str_rfind(value: Text, sub: Text, start: Integer | None = None, end: Integer
 
 
 def _to_affixes(value: object) -> str | tuple[str, ...]:
-    return tuple(map(to_text, value)) if isinstance(value, list | tuple) else to_text(value)
+    return tuple(map(to_text, value)) if isinstance(value, (list, tuple)) else to_text(value)
 
 
 _Affixes = Annotated[str | tuple[str, ...], Prepare(_to_affixes)]

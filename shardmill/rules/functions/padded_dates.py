@@ -1,0 +1,55 @@
+"""The quick way to read a date: where every number has its full width, its parts are put in ISO 8601's order."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+
+from shardmill.rules.codegen.source import Source
+
+_PATTERNS = {
+    **dict.fromkeys("ymdMS", r"\d\d"),
+    **dict.fromkeys("bB", "[A-Z][a-z][a-z]+"),
+    "Y": r"\d\d\d\d",
+    "H": r"[01]\d|2[0-3]",
+    "I": r"0[1-9]|1[0-2]",
+    "p": "[AP]M",
+    "f": r"\d{1,9}(?!\d)",
+    "z": r"(?:Z|[+-]\d\d:?[0-5]\d)\Z",
+}
+_PARTS = ("Yy", "mbB", "d", "HI")
+_HOURS = {f"{hour % 12 or 12:02}{'AP'[hour // 12]}M": f"{hour:02}" for hour in range(24)}
+_ISO_ORDER = re.compile(r"%Y-%m-%d[ T]%H:%M:%S(?:[.,]%f)?(?:%z)?")
+
+Reader = Callable[[str], datetime | None]
+
+
+def padded_reader(tokens: Sequence[str], words: Mapping[str, Mapping[str, str]], no_year: int) -> Reader:
+    """Return a reader that gives None for all that it is not sure of.
+
+    `tokens` are literal texts with directives between them. `words` has the digits for the spellings of `y`, `b`, `B`.
+    """
+    letters = list(tokens[1::2])
+    has_each_once = all(sum(letter in part for letter in letters) <= 1 for part in _PARTS)
+    if not (_PATTERNS.keys() >= set(letters) and has_each_once and ("I" in letters) == ("p" in letters)):
+        return lambda text: None
+    pieces = [f"({_PATTERNS[token]})" if place % 2 else re.escape(token) for place, token in enumerate(tokens)]
+    source, pattern = Source(), re.compile("".join(pieces), re.ASCII)
+
+    def part(letter: str, otherwise: str) -> str:
+        if letter not in letters:
+            return otherwise
+        return f"{{{source.constant(words[letter])}[{letter}]}}" if letter in words else f"{{{letter}}}"
+
+    day = f"{part('Y', part('y', f'{no_year:04}'))}-{part('m', part('b', part('B', '01')))}-{part('d', '01')}"
+    hour = f"{{{source.constant(_HOURS)}[I + p]}}" if "I" in letters else part("H", "00")
+    time = f"{hour}:{part('M', '00')}:{part('S', '00')}{'.{f}' * ('f' in letters)}{part('z', '')}"
+    is_iso = _ISO_ORDER.fullmatch("".join(f"%{token}" if place % 2 else token for place, token in enumerate(tokens)))
+    with source.block("def read(text):"):
+        source.add(f"if not (found := {source.constant(pattern.fullmatch)}(text)): return")
+        if not is_iso:
+            source.add(f"{', '.join(letters)}, = found.groups()")
+        iso = "text" if is_iso else f"f'{day}T{time}'"
+        source.add(f"try: return {source.constant(datetime.fromisoformat)}({iso})")
+        source.add(f"except {source.constant((KeyError, ValueError))}: return")
+    read: Reader = source.load("read")
+    return read
