@@ -8,12 +8,7 @@ from shardmill.formats.timestamps import RecordTime, TimeReader
 _NAMES = ("timestamp", "time", "ts", "datetime", "eventtime", "timelocal", "timeiso", "date", "createdat", "t")
 _FORMATS = (
     None,
-    "%d/%b/%Y:%H:%M:%S %z",
-    *(
-        f"{date} {time}"
-        for date in ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y")
-        for time in ("%H:%M:%S", "%H:%M:%S.%f", "%H:%M")
-    ),
+    *(f"{date} {time}" for date in ("%d/%m/%Y", "%m/%d/%Y") for time in ("%H:%M:%S", "%H:%M:%S.%f", "%H:%M")),
 )
 _PLAUSIBLE = range(946_684_800, 4_102_444_800)
 """The years 2000 to 2099. A field called `time` may well hold a duration."""

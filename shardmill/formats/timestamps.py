@@ -24,7 +24,7 @@ class RecordTime(Settings, frozen=True):
     pattern: str | None = None
     """A regular expression whose first group, or whole match, is the time."""
     format: str | None = None
-    """`iso8601`, `epoch` (s, ms, µs or ns) or a `strptime` format. The default takes ISO 8601 and epoch times."""
+    """`iso8601`, `epoch` (s, ms, µs or ns) or a `strptime` format. The default takes any unambiguous time."""
     zone: str = "UTC"
     """The zone of times that name none: a name such as Europe/Oslo, or an offset such as '+08:00'."""
 
@@ -59,6 +59,19 @@ _EPOCH = re.compile(r"-?\d{1,19}(\.\d+)?")
 _DIGITS_OF_A_DATE = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?")
 _SPREADSHEET_DAYS = re.compile(r"\d{5}(\.\d+)?")
 """Days since 1900, which as Unix seconds would all fall on the first two days of 1970."""
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[A-Z]{{0,6}}\.?"
+_CLOCK = r"(?:(?:T|:|,? +)(?P<hour>\d\d?)(?P<rest>:\d\d[\d:.,]*) ?(?P<half>[AP]M)? ?(?P<zone>[+-][\d:]+|Z|UTC|GMT)?)?"
+_SPELLINGS = [
+    rf"(?:[A-Z]{{3,9}},? )?{date}{_CLOCK}"
+    for date in (
+        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+        rf"(?P<day>\d\d?)[-/ ]{_MONTH}[-/ ](?P<year>\d{{4}})",
+        rf"{_MONTH} +(?P<day>\d\d?),? (?P<year>\d{{4}})",
+    )
+]
+"""Those that have one reading, which 01/02/2026 has not."""
 _FRACTION = re.compile(r"(?<=:\d\d[.,])\d+")
 
 
@@ -103,7 +116,10 @@ class TimeReader:
             if not (digits := _DIGITS_OF_A_DATE.fullmatch(text)):
                 return None if _SPREADSHEET_DAYS.fullmatch(text) else _epoch_seconds(text)
             text = "T".join(filter(None, digits.groups()))
-        return self._in_zone(datetime.fromisoformat(text))
+        try:
+            return self._in_zone(datetime.fromisoformat(text))
+        except ValueError:
+            return self._in_zone(datetime.fromisoformat(_as_iso(text)))
 
     def _in_zone(self, written: datetime) -> int:
         return floor((written if written.tzinfo else written.replace(tzinfo=self._zone)).timestamp())
@@ -118,6 +134,18 @@ class TimeReader:
             if readings:
                 return min(readings, key=lambda seconds: abs(seconds - self._clock))
         raise ValueError(text)
+
+
+def _as_iso(text: str) -> str:
+    found = next(filter(None, (re.fullmatch(spelling, text) for spelling in _SPELLINGS)), None)
+    if not found:
+        raise ValueError(text)
+    month = int(found["month"]) if found["month"].isdigit() else _MONTHS.index(found["month"]) + 1
+    hour = int(found["hour"] or 0)
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"] == "PM" else 0)
+    zone = "Z" if found["zone"] in ("UTC", "GMT") else found["zone"] or ""
+    return f"{found['year']}-{month:02}-{int(found['day']):02}T{hour:02}{found['rest'] or ''}{zone}"
 
 
 def _epoch_seconds(text: str) -> int:
