@@ -44,6 +44,10 @@ def check_everything(path: Path) -> Iterator[Finding]:
         job = load_job(path)
         with job.document.locating_errors():
             targets = build_targets(job.settings.targets)
+            if job.settings.alerts:
+                from console.alerts import parse_rules
+
+                parse_rules(job.settings.alerts, job.settings.targets)
     except ShardmillError as error:
         yield _error("job", error)
         return
