@@ -1,7 +1,7 @@
 """Look-up tables: compact storage, indexes, and reading them from CSV text."""
 
 import csv
-import io
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +17,7 @@ MAX_TABLE_ROWS = 2_000_000
 MAX_TABLE_SIZE = 128 * 1024 * 1024
 """Characters in all cells, plus four for each cell."""
 _ROWS_AT_ONCE = 1000
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
 Finder: TypeAlias = Callable[[Sequence[str]], int | None]
 """Takes one value for each key column, and returns the number of the first row that matches."""
@@ -153,7 +154,7 @@ def csv_rows(text: str, sep: str, quote: str = '"', lstrip: bool = True) -> Iter
 
     def lines() -> Iterator[str]:
         nonlocal has_ended
-        yield from io.StringIO(text, newline="")
+        yield from map(re.Match.group, _LINE.finditer(text))  # StringIO would copy it, at four bytes a character.
         has_ended = True
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_SIZE))
