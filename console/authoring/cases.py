@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from shardmill.errors import InvalidInput, suggestion
-from shardmill.job.document import MAX_FILE_BYTES, Document, read_text
+from shardmill.errors import suggestion
+from shardmill.job.document import Document, read_text
 from shardmill.job.settings import BadSetting, Settings, convert
 from shardmill.job.units import moment
 
@@ -130,7 +130,6 @@ def read_cases(path: Path, targets: list[str]) -> list[PlacedCase]:
         return []
     loader = _AsWritten(read_text(path))
     root = loader.get_single_node()
-    _refuse_endless(root, path)
     with document.locating_errors():
         cases = convert(loader.construct_document(root), _Cases).cases
         for index, case in enumerate(cases):
@@ -141,17 +140,3 @@ def read_cases(path: Path, targets: list[str]) -> list[PlacedCase]:
     return [
         PlacedCase(case, f"{path}:{node.start_mark.line + 1}") for case, node in zip(cases, listing.value, strict=True)
     ]
-
-
-def _refuse_endless(root: yaml.Node | None, path: Path) -> None:
-    """Aliases can make a small file stand for any amount of data."""
-    size, waiting = 0, [(root, 0)]
-    while waiting:
-        node, depth = waiting.pop()
-        if isinstance(node, yaml.MappingNode):
-            waiting += [(part, depth + 1) for pair in node.value for part in pair]
-        elif isinstance(node, yaml.SequenceNode):
-            waiting += [(item, depth + 1) for item in node.value]
-        size += 8 + (len(node.value) if node else 0)
-        if depth > 100 or size > 2 * MAX_FILE_BYTES:
-            raise InvalidInput("with its aliases written out, the file is too large or nested too deeply", str(path))
