@@ -50,7 +50,7 @@ def test_relative_links_resolve(page):
 
 
 def test_the_limits_of_the_rule_language_are_stated():
-    stated = re.findall(r"\d[\d,]*\d", prose(ROOT / "docs/from-sls.md").partition("## Limits")[2])
+    stated = re.findall(r"\d[\d,]*\d", prose(ROOT / "docs/limits.md"))
     bounds = {name: value for name, value in vars(limits).items() if name.startswith("MAX_")}
     del bounds["MAX_SAMPLE_LENGTH"]  # It cuts messages, and refuses nothing.
     assert [name for name, value in bounds.items() if f"{value:,}" not in stated] == []
