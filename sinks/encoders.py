@@ -59,7 +59,7 @@ class Encoder:
         if self.format == "parquet":
             from sinks.parquet import write_parquet
 
-            skip, known = (len(head.tables), head.names) if head else (0, {})
+            skip, known = (len(head.slices), head.names) if head else (0, {})
             names = self._names(chunks, skip, known)
             if head and (EXTRA not in names or known.keys() <= set(names[:-1])):
                 groups = chain(head.groups(names), tabulate(chunks(skip), names))

@@ -1,12 +1,14 @@
 """Parquet parts, written a row group at a time."""
 
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from msgspec import DecodeError, Struct
 
+from shardmill.events import encode_lines
 from shardmill.logstore.arrow import pa, pq
 from shardmill.logstore.parquet import GROUP_BYTES, Pile
 from shardmill.logstore.tables import struct_values, text_column
@@ -24,28 +26,62 @@ _ARROW_TYPES = {
 }
 
 
+class _Stored(NamedTuple):
+    schema: pa.Schema
+    offset: int
+    length: int
+
+
 class Head:
-    """A part's first slices, up to a row group, taken into Arrow as they come so that their JSON need not be read."""
+    """A part's slices up to the first odd one, taken into Arrow as they come so that no JSON need be read."""
 
     def __init__(self) -> None:
-        self.tables: list[pa.Table] = []
+        self.slices: list[_Stored] = []
         self.names: dict[str, None] = {}
         """The fields, in the order of first sight."""
-        self._room = GROUP_BYTES
+        self._file = tempfile.SpooledTemporaryFile(GROUP_BYTES)  # noqa: SIM115
+        self._is_over = False
 
-    def add(self, events: Sequence[object], size: int) -> None:
-        room, self._room = self._room, 0  # A slice that is not taken ends the head.
+    def add(self, events: Sequence[object]) -> int | None:
+        """If all values are text, `lines` can write the events again. Then return about their size as JSON."""
+        was_over, self._is_over = self._is_over, True
         with suppress(KeyError, TypeError, DecodeError):  # A missing field, an UNSET one, half a surrogate pair.
-            if size <= room and (values := _values(events)):
-                self.tables.append(pa.table({name: text_column(each).text for name, each in values.items()}))
+            if not was_over and (values := _values(events)):
+                columns = {name: text_column(each) for name, each in values.items()}
+                batch = pa.record_batch({name: column.text for name, column in columns.items()})
+                self.slices.append(_Stored(batch.schema, self._file.tell(), self._file.write(batch.serialize())))
                 self.names |= dict.fromkeys(values)
-                self._room = room - self.tables[-1].get_total_buffer_size()
+                self._is_over = False
+                omits_none = isinstance(events[0], Struct) and events[0].__struct_config__.omit_defaults
+                if all(each.is_json is None and (omits_none or not each.text.null_count) for each in columns.values()):
+                    return _size_as_json(batch)
+        return None
+
+    def lines(self, index: int) -> bytes:
+        rows = self._read(self.slices[index]).to_pylist()
+        return encode_lines([{name: text for name, text in row.items() if text is not None} for row in rows])
 
     def groups(self, names: Sequence[str]) -> Iterator[list[pa.Array]]:
         step = rows_at_a_time(len(names))
-        for batch in (batch for table in self.tables for batch in table.to_batches(step)):
-            own = dict(zip(batch.schema.names, batch.columns, strict=True))
-            yield [own[name] if name in own else pa.nulls(len(batch), pa.string()) for name in names]
+        for whole in map(self._read, self.slices):
+            for batch in (whole.slice(start, step) for start in range(0, len(whole), step)):
+                own = dict(zip(batch.schema.names, batch.columns, strict=True))
+                yield [own[name] if name in own else pa.nulls(len(batch), pa.string()) for name in names]
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read(self, stored: _Stored) -> pa.RecordBatch:
+        self._file.seek(stored.offset)
+        return pa.ipc.read_record_batch(pa.py_buffer(self._file.read(stored.length)), stored.schema)
+
+
+def _size_as_json(batch: pa.RecordBatch) -> int:
+    """Escapes are not counted."""
+    size = len(batch) * len("{\n")
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        size += column.buffers()[2].size + (len(column) - column.null_count) * len(f'"{name}":"",'.encode())
+    return size
 
 
 def _values(events: Sequence[Any]) -> Mapping[str, Sequence[Any]] | None:

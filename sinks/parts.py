@@ -72,17 +72,20 @@ class Parts:
         )
 
     def add(self, events: Sequence[object]) -> None:
-        if not (lines := encode_lines(events)):
+        if not events:
             return
-        self._size += len(lines)
-        if self._head:
-            self._head.add(events, len(lines))
-        rows = [("", lines)]
-        if self._folders_of:
-            by_folder = defaultdict(list)
+        rows: list[tuple[str, bytes | None]]
+        if size := self._head and self._head.add(events):
+            rows = [("", None)]
+        elif self._folders_of:
+            lines, by_folder = encode_lines(events), defaultdict(list)
             for folder, line in zip(self._folders_of(lines), lines[:-1].split(b"\n"), strict=True):
                 by_folder[folder].append(line)
-            rows = [(f"{folder}/", b"\n".join([*some, b""])) for folder, some in by_folder.items()]
+            size, rows = len(lines), [(f"{folder}/", b"\n".join([*some, b""])) for folder, some in by_folder.items()]
+        else:
+            lines = encode_lines(events)
+            size, rows = len(lines), [("", lines)]
+        self._size += size
         try:
             self._waiting.executemany("INSERT INTO lines VALUES (?, ?)", rows)
         except sqlite3.OperationalError as error:
@@ -95,13 +98,16 @@ class Parts:
         return self._size
 
     def close(self) -> None:
-        self._head = None
+        if self._head:
+            self._head.close()
         self._waiting.close()
 
     def _chunks(self, folder: str, skip: int = 0) -> Iterator[bytes]:
         pieces, size = [], 0
-        query = "SELECT lines FROM lines WHERE folder = ? AND rowid > ? ORDER BY rowid"
-        for (lines,) in self._waiting.execute(query, (folder, skip)):
+        query = "SELECT rowid, lines FROM lines WHERE folder = ? AND rowid > ? ORDER BY rowid"
+        for row, lines in self._waiting.execute(query, (folder, skip)):
+            if self._head and lines is None:
+                lines = self._head.lines(row - 1)
             pieces.append(lines)
             if (size := size + len(lines)) >= _CHUNK_BYTES:
                 yield b"".join(pieces)

@@ -181,9 +181,8 @@ _SHAPES = [
 def test_parquet_is_the_same_from_events_as_from_their_json(slices, section):
     encoder = build({"type": "files", "path": "out", "format": "parquet", **section}).encoder
     head, lines, direct, from_json = encoder.new_head(), list(map(encode_lines, slices)), io.BytesIO(), io.BytesIO()
-    for events, written in zip(slices, lines, strict=True):
-        head.add(events, len(written))
-    encoder.write(direct, lambda skip=0: lines[skip:], head)
+    kept = [head.lines(index) if head.add(events) else lines[index] for index, events in enumerate(slices)]
+    encoder.write(direct, lambda skip=0: kept[skip:], head)
     encoder.write(from_json, lambda skip=0: lines[skip:], None)
     assert pq.ParquetFile(direct).read().equals(pq.ParquetFile(from_json).read())
 
