@@ -1,17 +1,22 @@
 """Decoding JSON Lines into structs, which rules change in place and which are then encoded as they stand.
 
 A slice's struct has the keys of its first line, then in sorted order those that the script writes and those seen on
-other lines. Keys remembered from earlier slices save a second pass; being absent, they leave no trace in the output.
+other lines. What is remembered from earlier slices saves a second pass, and leaves no trace in the output.
 """
 
+import io
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 
-from shardmill.events import decode_event, is_string
+from shardmill.events import Event, decode_event, is_string, text_of
 from shardmill.rules.codegen.fields import fits_struct
 
+CACHED_SHAPES = 256
 _MAX_KEYS = 64
 
 Absent = msgspec.UnsetType
@@ -20,45 +25,82 @@ Shape = tuple[tuple[str, type], ...]
 """Each key, and what its value is decoded as: `str`, `Raw` or `Absent`."""
 
 
+@dataclass
+class Structs:
+    """Records of one shape. The key at place 0 is the attribute `f0`, and None stands for a missing one."""
+
+    shape: Shape
+    records: list[Any]
+
+    def column(self, name: str) -> list[Any]:
+        attribute = self._attribute(name)
+        return list(map(attrgetter(attribute), self.records)) if attribute else [None] * len(self.records)
+
+    def texts(self, name: str) -> list[str]:
+        return [value if type(value) is str else "" if value is None else text_of(value) for value in self.column(name)]
+
+    def set_column(self, name: str, values: Sequence[str], *, overwrite: bool) -> None:
+        """`name` must have been announced to `Shapes.decode`."""
+        attribute = self._attribute(name)
+        for record, value in zip(self.records, values, strict=True):
+            if overwrite or getattr(record, attribute) is None:
+                setattr(record, attribute, value)
+
+    def _attribute(self, name: str) -> str:
+        return next((f"f{index}" for index, (key, _) in enumerate(self.shape) if key == name), "")
+
+
 class Shapes:
     def __init__(self, read: Collection[str], written: Collection[str]) -> None:
         self._read, self._written = read, frozenset(written)
         self._others: frozenset[str] = frozenset()
+        self._mixed: frozenset[str] = frozenset()
+        """Keys that have been a string on some lines of a slice, and null or a number on others."""
 
-    def decode(self, lines: Sequence[bytes]) -> tuple[Shape | None, Sequence[object]]:
-        """Return a shape and its structs, or else None and dicts. Raise what msgspec raises for a bad line."""
+    def decode(self, data: bytes, added: frozenset[str]) -> Structs | list[Event]:
+        """Raise what msgspec raises for a bad line. `added` are the fields that the caller will set."""
+        lines = io.BytesIO(data).readlines()
         first = decode_event(lines[0])
-        if found := self._as_structs(first, self._others, lines):
+        # Without escapes, a string is written the same whether it is decoded or left raw.
+        may_stay_raw = bool(self._mixed) and b"\\" not in data
+        if found := self._as_structs(first, self._others | added, self._mixed if may_stay_raw else (), lines):
             return found
-        events = list(map(decode_event, lines))
-        needed = frozenset[str]().union(*events)
-        remembered = self._others | first.keys()
-        if not needed <= remembered or len(remembered | self._written) > _MAX_KEYS:
-            for others in (needed | self._others, needed):
-                if found := self._as_structs(first, others, lines):
-                    self._others = others
-                    return found
-        return None, events
+        events: list[Any] = [first, *map(decode_event, lines[1:])]
+        if max(map(len, events)) > _MAX_KEYS or len(needed := added.union(*events)) > _MAX_KEYS:
+            return events
+        strings = [name for name, raw in first.items() if is_string(raw)]
+        mixed = {name for name in strings if not all(is_string(each[name]) for each in events if name in each)}
+        if mixed and b"\\" in data:
+            return events
+        for others in (needed | self._others, needed):
+            if found := self._as_structs(first, others, mixed, lines):
+                self._others, self._mixed = others, others & (self._mixed | mixed)
+                return found
+        return events
 
     def _as_structs(
-        self, first: Mapping[str, msgspec.Raw], others: frozenset[str], lines: Sequence[bytes]
-    ) -> tuple[Shape, list[object]] | None:
+        self, first: Mapping[str, msgspec.Raw], others: frozenset[str], mixed: Collection[str], lines: Sequence[bytes]
+    ) -> Structs | None:
+        if len(first) > _MAX_KEYS:
+            return None
         names = [*first, *sorted((others | self._written) - first.keys())]
         if len(names) > _MAX_KEYS or not fits_struct(names):
             return None
         # A string costs less than a raw value, unless it has escapes to decode and encode again.
         strings = {
-            name for name, raw in first.items() if is_string(raw) and (name in self._read or b"\\" not in bytes(raw))
+            name
+            for name, raw in first.items()
+            if is_string(raw) and name not in mixed and (name in self._read or b"\\" not in bytes(raw))
         }
         present = others | first.keys()
         shape = tuple((name, str if name in strings else msgspec.Raw if name in present else Absent) for name in names)
         try:
-            return shape, list(map(_decoder(shape), lines))
+            return Structs(shape, list(map(_decoder(shape), lines)))
         except msgspec.ValidationError:
             return None
 
 
-@lru_cache(maxsize=128)
+@lru_cache(CACHED_SHAPES)
 def _decoder(shape: Shape) -> Callable[[bytes], object]:
     fields = [(f"f{index}", kind, None) for index, (_, kind) in enumerate(shape)]
     keys = {f"f{index}": name for index, (name, _) in enumerate(shape)}

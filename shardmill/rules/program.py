@@ -14,13 +14,12 @@ from shardmill.rules.calls import Binder
 from shardmill.rules.codegen.expressions import sees_event
 from shardmill.rules.codegen.fields import Slot
 from shardmill.rules.codegen.steps import Entry, Loop, flatten, generate
-from shardmill.rules.json_shapes import Absent, Shape, Shapes
+from shardmill.rules.json_shapes import CACHED_SHAPES, Absent, Shape, Shapes, Structs
 from shardmill.rules.outcome import Context, Outcome
 from shardmill.rules.remembering import with_memos
 from shardmill.rules.resource_scope import Scope
 from shardmill.rules.runtime import Routing, Run, explain
 
-_CACHED_SHAPES = 32
 _MAX_NODES_FOR_STRUCTS = 400
 """JSON may change its shape with every slice, and a longer script takes too long to generate again."""
 _MAX_NODES_FOR_MEMOS = 800
@@ -78,8 +77,8 @@ class Program:
         self._shapes = _shapes(nodes) if any_order and len(nodes) <= _MAX_NODES_FOR_STRUCTS else None
         self._first_step = next(iter(flatten(script)), None) if any_order else None
         self._event_loop = lru_cache(1)(self._write_event_loop)
-        self._column_loop = lru_cache(_CACHED_SHAPES)(self._write_column_loop)
-        self._struct_loop = lru_cache(_CACHED_SHAPES)(self._write_struct_loop)
+        self._column_loop = lru_cache(CACHED_SHAPES)(self._write_column_loop)
+        self._struct_loop = lru_cache(CACHED_SHAPES)(self._write_struct_loop)
         self._event_loop(self._review(0, 0))  # Python may refuse the code as too deeply nested.
 
     def run_events(self, events: list[Event], context: Context) -> Outcome:
@@ -97,19 +96,19 @@ class Program:
                 return self._run(self._column_loop(learned, names, True), bulk(columns[name]), context, first, *others)
         return self._run(self._column_loop(learned, names, False), list(first), context, *others)
 
-    def run_json_lines(self, data: bytes, context: Context) -> Outcome | None:
-        """Run over lines of valid UTF-8, or return None unless each of them is exactly one JSON object."""
-        lines = io.BytesIO(data).readlines()
+    def decode_json_lines(self, data: bytes, added: frozenset[str] = frozenset()) -> Structs | list[Event] | None:
+        """Decode lines of valid UTF-8 as suits the script, or return None unless each is exactly one JSON object.
+
+        `added` are the fields that the caller will set before the run.
+        """
         try:
-            if lines and self._shapes:
-                shape, records = self._shapes.decode(lines)
-            else:
-                shape, records = None, list(map(decode_event, lines))
+            return self._shapes.decode(data, added) if data and self._shapes else _as_events(data)
         except (msgspec.DecodeError, RecursionError):
             return None
-        learned = self._review(len(records), context.clock)
-        loop = self._event_loop(learned) if shape is None else self._struct_loop(learned, shape)
-        return self._run(loop, records, context)
+
+    def run_structs(self, structs: Structs, context: Context) -> Outcome:
+        learned = self._review(len(structs.records), context.clock)
+        return self._run(self._struct_loop(learned, structs.shape), structs.records, context)
 
     def _review(self, records: int, clock: float) -> Hashable:
         """Return what has been learned, under which the generated loops are cached."""
@@ -132,6 +131,10 @@ class Program:
         home = {name: Slot(f"record.f{index}", True, kind is msgspec.Raw) for index, (name, kind) in enumerate(shape)}
         slots = {name: home[name] for name, kind in shape if kind is not Absent}
         return generate(self._script, self._routing, Entry("for record in run.records:", slots, home))
+
+
+def _as_events(data: bytes) -> list[Any]:
+    return list(map(decode_event, io.BytesIO(data)))
 
 
 def _shapes(nodes: Sequence[plan.Node]) -> Shapes:

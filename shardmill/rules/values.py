@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from shardmill.errors import suggestion
-from shardmill.events import Event, is_string, text_of
+from shardmill.events import Event, text_of
 from shardmill.rules import limits
 
 MODES = ("fill", "fill-auto", "add", "add-auto", "overwrite", "overwrite-auto")
@@ -197,7 +197,7 @@ def read_field(event: Event, name: str) -> str | None:
     if value is None or isinstance(value, str):
         return value
     text = text_of(value)
-    # A string is decoded only once; other values must keep their type. Losing its quotes is the quick sign of one.
-    if 0 < len(text) < len(value) and (text.isascii() or is_string(value)):
+    # A plain string is decoded only once. Other values must keep their type, and escapes their spelling.
+    if text and len(value) - len(text) == len('""') and text.isascii():
         event[name] = text
     return text

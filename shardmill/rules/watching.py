@@ -8,9 +8,10 @@ import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from shardmill.events import Event, parse_event
+from shardmill.events import Event, encode_lines, parse_event
 from shardmill.rules import plan
 from shardmill.rules.codegen.steps import Loop
+from shardmill.rules.json_shapes import Structs
 from shardmill.rules.outcome import Context, Outcome, miss_message
 from shardmill.rules.plan import Site
 from shardmill.rules.program import Program
@@ -53,12 +54,9 @@ class WatchedProgram(Program):
         self.entered = {name: column[0] for name, column in columns.items() if column} or None
         return super().run_columns(columns, context)
 
-    def run_json_lines(self, data: bytes, context: Context) -> Outcome | None:
-        try:
-            self.entered = parse_event(data)
-        except ValueError:
-            return None
-        return super().run_json_lines(data, context)
+    def run_structs(self, structs: Structs, context: Context) -> Outcome:
+        self.entered = parse_event(encode_lines(structs.records[:1])) if structs.records else None
+        return super().run_structs(structs, context)
 
     def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[str]) -> Outcome:
         run = _WatchedRun(records, context, self._routing, self._misses_fail)

@@ -4,6 +4,7 @@ import json
 from itertools import groupby
 
 from shardmill.events import encode_lines
+from shardmill.records import Records
 from shardmill.rules import Context, compile_rules
 
 CONTEXT = Context(clock=1_715_000_000.25, batch="batch-1")
@@ -52,12 +53,17 @@ def as_events(program, events):
     return [program.run_events([dict(event) for event in events], CONTEXT)]
 
 
+def run_json_lines(program, data, context):
+    decoded = program.decode_json_lines(data)
+    return None if decoded is None else Records.of(decoded).run(program, context)
+
+
 def as_lines(program, events):
-    return [program.run_json_lines(as_json_lines(events), CONTEXT)]
+    return [run_json_lines(program, as_json_lines(events), CONTEXT)]
 
 
 def as_single_lines(program, events):
-    return [program.run_json_lines(as_json_lines([event]), CONTEXT) for event in events]
+    return [run_json_lines(program, as_json_lines([event]), CONTEXT) for event in events]
 
 
 def as_tables(program, events):

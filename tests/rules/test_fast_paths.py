@@ -13,7 +13,7 @@ from shardmill.rules.functions.key_values import Scanner
 from shardmill.rules.patterns import compile_pattern, literal_of
 from shardmill.rules.tuning import tune
 from shardmill.rules.values import MODES
-from tests.rules.support import CONTEXT, as_columns, as_json_lines, delivered
+from tests.rules.support import CONTEXT, as_columns, as_json_lines, delivered, run_json_lines
 
 
 def seeded(examples):
@@ -113,8 +113,8 @@ def test_fields_in_locals_behave_as_a_dict(script, events):
 def test_json_structs_behave_as_dicts_and_earlier_slices_change_no_byte(script, earlier, events):
     data = as_json_lines(events)
     fresh, used = compile_rules(script), compile_rules(script)
-    used.run_json_lines(as_json_lines(earlier), CONTEXT)
-    first, second = fresh.run_json_lines(data, CONTEXT), used.run_json_lines(data, CONTEXT)
+    run_json_lines(used, as_json_lines(earlier), CONTEXT)
+    first, second = run_json_lines(fresh, data, CONTEXT), run_json_lines(used, data, CONTEXT)
     assert summary(first) == reference(script, map(parse_event, data.splitlines()))
     assert list(map(encode_lines, first.targets.values())) == list(map(encode_lines, second.targets.values()))
 
@@ -229,7 +229,7 @@ e_json('j', jmes={path!r}, output='written')"""
     expected = reference(script, events)
     assert summary(program.run_events(events, CONTEXT)) == expected
     line = f'{{"j": {document}}}'.encode()
-    assert summary(program.run_json_lines(line, CONTEXT)) == reference(script, [parse_event(line)])
+    assert summary(run_json_lines(program, line, CONTEXT)) == reference(script, [parse_event(line)])
 
 
 def test_a_selected_value_that_is_nested_too_deeply_fails_the_event():
@@ -252,13 +252,13 @@ def test_a_learned_json_layout_gives_what_a_full_expansion_gives(options, mode, 
     events = [{"j": text, "a": "old" * (place % 2)} for place, text in enumerate([*taught, *others, "{", "{}"])]
     assert summary(program.run_columns(as_columns(events), CONTEXT)) == reference(script, events)
     data = "".join(f'{{"j": {text}}}\n' for text in taught + others).encode() + b"{}\n"
-    assert summary(program.run_json_lines(data, CONTEXT)) == reference(script, map(parse_event, data.splitlines()))
+    assert summary(run_json_lines(program, data, CONTEXT)) == reference(script, map(parse_event, data.splitlines()))
 
 
 def test_expanded_json_stays_in_structs_and_in_its_order_once_its_layout_is_known():
     program = compile_rules('e_json("j")\ne_drop_fields("j")')
     data = b'{"j": {"z": 1, "in": {"y": 1.50}, "list": [true]}}\n{"j": {"z": "x", "new": null, "in": {"y": 2}}}\n'
-    first, second = (program.run_json_lines(data, CONTEXT).targets["default"] for _ in range(2))
+    first, second = (run_json_lines(program, data, CONTEXT).targets["default"] for _ in range(2))
     assert all(isinstance(event, msgspec.Struct) for event in second)
     assert encode_lines(first) == encode_lines(second) == b'{"z":"1","y":"1.50","list_0":"true"}\n{"z":"x","y":"2"}\n'
 
@@ -304,7 +304,7 @@ def test_only_so_many_short_texts_are_remembered():
 
 
 def test_json_lines_with_a_few_extra_keys_stay_structs():
-    outcome = compile_rules('e_rename("a", "b")').run_json_lines(b'{"a":1}\n{"a":2,"x":3}\n{"y":4}\n', CONTEXT)
+    outcome = run_json_lines(compile_rules('e_rename("a", "b")'), b'{"a":1}\n{"a":2,"x":3}\n{"y":4}\n', CONTEXT)
     assert all(isinstance(event, msgspec.Struct) for event in outcome.targets["default"])
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from shardmill.errors import InvalidInput
 from shardmill.rules import compile_rules, limits
-from tests.rules.support import CONTEXT, as_columns, as_json_lines, delivered, failure_of, run, value_of
+from tests.rules.support import CONTEXT, as_columns, as_json_lines, delivered, failure_of, run, run_json_lines, value_of
 
 
 def refusal_of(script, **options):
@@ -112,7 +112,7 @@ def test_any_text_can_be_a_name_or_a_value(name):
     events = [{name: "x"}]
     for outcome in (
         program.run_columns(as_columns(events), CONTEXT),
-        program.run_json_lines(as_json_lines(events), CONTEXT),
+        run_json_lines(program, as_json_lines(events), CONTEXT),
         program.run_events(events, CONTEXT),
     ):
         assert delivered(outcome) == {name: [{"copy": "x", name: name}]}
@@ -144,7 +144,7 @@ def test_a_script_nested_up_to_the_limit_runs():
 )
 def test_long_scripts_run(script, fields):
     program = compile_rules(script)
-    for outcome in (program.run_columns({"a": ["299"]}, CONTEXT), program.run_json_lines(b'{"a":299}', CONTEXT)):
+    for outcome in (program.run_columns({"a": ["299"]}, CONTEXT), run_json_lines(program, b'{"a":299}', CONTEXT)):
         [event] = delivered(outcome)["default"]
         assert len(event) == fields
 

@@ -4,7 +4,7 @@ import pytest
 
 from shardmill.events import encode_lines, parse_event, text_of
 from shardmill.rules import Failure, Miss, compile_rules
-from tests.rules.support import CONTEXT, delivered, failure_of, outcome_of, run, value_of
+from tests.rules.support import CONTEXT, delivered, failure_of, outcome_of, run, run_json_lines, value_of
 
 
 @pytest.mark.parametrize(("targets", "expected"), [(["a", "default"], "default"), (["a", "b"], "a"), (None, "default")])
@@ -109,7 +109,7 @@ def test_an_interrupt_is_not_taken_for_a_failed_event():
 def test_an_untouched_json_value_keeps_its_spelling_through_reads_and_renames(value, rest):
     program = compile_rules(f'e_set("text", v("old"))\ne_rename("old", "new")\n{rest}')
     line = f'{{"old": {value}}}'.encode()
-    for outcome in (program.run_json_lines(line, CONTEXT), program.run_events([parse_event(line)], CONTEXT)):
+    for outcome in (run_json_lines(program, line, CONTEXT), program.run_events([parse_event(line)], CONTEXT)):
         written = encode_lines(outcome.targets["default"])
         assert f'"new":{value}'.encode() in written
         assert text_of(parse_event(written)["text"]) == ("" if value == "null" else value)
@@ -130,14 +130,14 @@ def test_an_untouched_json_value_keeps_its_spelling_through_reads_and_renames(va
     ids=lambda data: data[:20],
 )
 def test_data_that_is_not_one_object_a_line_is_left_to_the_caller(data):
-    assert compile_rules("").run_json_lines(data, CONTEXT) is None
+    assert run_json_lines(compile_rules(""), data, CONTEXT) is None
 
 
 def test_json_lines_may_end_in_crlf_or_nothing_and_have_any_keys():
     wide = ",".join(f'"k{n}":{n}' for n in range(200))
-    outcome = compile_rules("").run_json_lines(f'{{"a":"1"}}\r\n{{"a":2}}\r\n{{{wide}}}'.encode(), CONTEXT)
+    outcome = run_json_lines(compile_rules(""), f'{{"a":"1"}}\r\n{{"a":2}}\r\n{{{wide}}}'.encode(), CONTEXT)
     assert encode_lines(outcome.targets["default"]) == f'{{"a":"1"}}\n{{"a":2}}\n{{{wide}}}\n'.encode()
-    assert compile_rules("").run_json_lines(b"", CONTEXT).records == 0
+    assert run_json_lines(compile_rules(""), b"", CONTEXT).records == 0
 
 
 @pytest.mark.parametrize(

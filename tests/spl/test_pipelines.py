@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from shardmill.events import encode_lines
 from shardmill.rules import Context
-from tests.rules.support import CONTEXT, ENTRY_POINTS, as_columns, delivered
+from tests.rules.support import CONTEXT, ENTRY_POINTS, as_columns, delivered, run_json_lines
 from tests.spl.support import compile_spl, outcome_of, refusal_of, run
 from tests.support import ROOT
 
@@ -103,8 +103,8 @@ def test_a_missed_extraction_that_leaves_nothing_fails_the_record():
 
 
 def test_untouched_json_keeps_its_type_and_digits():
-    outcome = compile_spl("* | project-rename c=b; * | where a = '1.10'").run_json_lines(
-        b'{"a":1.10,"b":[1e3]}', CONTEXT
+    outcome = run_json_lines(
+        compile_spl("* | project-rename c=b; * | where a = '1.10'"), b'{"a":1.10,"b":[1e3]}', CONTEXT
     )
     assert encode_lines(outcome.targets["default"]) == b'{"a":1.10,"c":[1e3]}\n{"a":1.10,"b":[1e3]}\n'
 

@@ -146,8 +146,8 @@ class _Writer:
                     return plan.Switch([(fits, known)], plan.Block([replace(step, learner=None), *rest]))
         return None
 
-    def _function(self, steps: Sequence[Step], rest: str | None) -> str:
-        if not steps and rest:
+    def _function(self, steps: Sequence[Step], rest: str | None) -> str | None:
+        if not steps:
             return rest
         source = self._source
         name = source.fresh("rest")
