@@ -19,7 +19,7 @@ class Multiline(Text):
         is_plain = (
             start.pattern.startswith("^") and not _NEEDS_ITS_OWN_LINE.search(start.pattern, 1) and not start.groups
         )
-        self._split_text = re.compile(rf"\n(?={start.pattern[1:]})").split if is_plain else None
+        self._split_text = re.compile(rf"\n(?=({start.pattern[1:]}))").split if is_plain else None
 
     def first_boundary(self, data: bytes) -> int:
         offset = 0
@@ -49,11 +49,9 @@ class Multiline(Text):
         """None if the pattern is not plain, or has matched across a line break."""
         if not self._split_text:
             return None
-        records = self._split_text(text)
-        matches = list(filter(None, map(self._search, records[1:], repeat(0), repeat(SEARCHED_CHARACTERS))))
-        return (
-            records if len(matches) == len(records) - 1 and "\n" not in "".join(map(re.Match.group, matches)) else None
-        )
+        parts = self._split_text(text)
+        starts = parts[1::2]
+        return None if "\n" in "".join(starts) or max(map(len, starts), default=0) > SEARCHED_CHARACTERS else parts[::2]
 
     def _split(self, data: bytes) -> list[bytes]:
         lines = super()._split(data)

@@ -43,6 +43,8 @@ class Selector:
                 return default
             except (msgspec.DecodeError, UnicodeError, TypeError, RecursionError):
                 return general(held)
+            if type(value) is str:
+                return value
             if type(value) in (dict, list) and len(held or "") > SHALLOW_JSON_LENGTH:
                 return general(held)  # It knows the limit on depth.
             return default if value is None else value

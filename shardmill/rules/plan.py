@@ -124,6 +124,21 @@ class Tuple(Expr):
 
 
 @dataclass(repr=False, eq=False)
+class Concatenate(Expr):
+    """The operands one after another, each as `format` shows it."""
+
+    operands: Sequence[Expr]
+
+    @classmethod
+    def alternately(cls, texts: Sequence[str], values: Sequence[Expr]) -> "Concatenate":
+        """There is one text more than there are values."""
+        operands: list[Expr] = [Constant(texts[0])]
+        for value, text in zip(values, texts[1:], strict=True):
+            operands += [value, Constant(text)]
+        return cls([each for each in operands if not (isinstance(each, Constant) and each.value == "")])
+
+
+@dataclass(repr=False, eq=False)
 class Raise(Expr):
     """A constant call that failed, in a branch that may never be taken."""
 

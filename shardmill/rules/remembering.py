@@ -19,7 +19,7 @@ _TOLERATED_MISSES = 0.5
 _RECORDS_BETWEEN_TRIALS = 2_000_000
 _SEARCHED = (
     *(plan.Block, plan.Switch, plan.Fork, plan.Set, plan.Evaluate, plan.Output),
-    *(plan.Apply, plan.Convert, plan.Choose, plan.Logic, plan.Not, plan.Compare, plan.Coalesce),
+    *(plan.Apply, plan.Convert, plan.Concatenate, plan.Choose, plan.Logic, plan.Not, plan.Compare, plan.Coalesce),
 )
 
 

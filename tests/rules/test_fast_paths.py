@@ -42,6 +42,7 @@ VALUE = st.one_of(
     call("regex_select(v({}), {})", NAME, PATTERN),
     call("op_slice(v({}), 1, 3)", NAME),
     call("str_format('{{}}/{{}}', v({}), op_sum(v({}, default=1), 0.5))", NAME, NAME),
+    call("str_join('-', v({}), 2, v({}))", NAME, NAME),
     st.just("None"),
 )
 CONDITION = st.one_of(

@@ -49,6 +49,13 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             return f"({value} if {known} is not None else {computed})"
         case plan.Tuple(items):
             return f"({''.join(f'{code_of(item, fields)}, ' for item in items)})"
+        case plan.Concatenate(operands):
+            names, tests = [], []
+            for each in operands:
+                names.append(source.constant(each.value) if isinstance(each, plan.Constant) else source.fresh())
+                if not isinstance(each, plan.Constant):  # An f-string cannot hold code that spans lines.
+                    tests.append(f"({names[-1]} := {code_of(each, fields)}) is {names[-1]} and ")
+            return f"({''.join(tests)}f'{''.join(f'{{{name}}}' for name in names)}')"
         case plan.Raise(site, reason):
             return f"{source.at(site)}{source.constant(runtime.fail)}({source.constant(reason)})"
         case plan.Choose():

@@ -303,6 +303,9 @@ class _Writer:
         if isinstance(value, plan.Read):
             return self._read(value.name, fields)
         source = self._source
+        if isinstance(value, plan.Remember) and value.learner.is_used:
+            as_text = replace(value, value=plan.Apply(site, stored, [value.value]))
+            return Slot(source.assign(code_of(as_text, fields)), optional=True)
         text = source.assign(code_of(value, fields))
         longest = source.constant(limits.MAX_TEXT_LENGTH)
         with source.block(f"if type({text}) is not str or not {text}.isascii() or len({text}) > {longest}:"):

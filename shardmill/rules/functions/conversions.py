@@ -1,12 +1,16 @@
 """Converting between types."""
 
-import hashlib
 from typing import Annotated, Any
 
 from shardmill.rules import limits
 from shardmill.rules.parameters import Integer, Prepare, Text
 from shardmill.rules.registry import Example, expression
 from shardmill.rules.values import brief, to_text
+
+try:
+    from _md5 import md5  # type: ignore[import-not-found]  # On short values, OpenSSL's takes twice as long.
+except ImportError:
+    from hashlib import md5
 
 
 def _to_bytes(value: object) -> bytes:
@@ -18,9 +22,6 @@ def _digest_format(name: object) -> object:
         raise ValueError(f"format must be 'hex' or 'binary', not {brief(name)}")
     return name
 
-
-_EMPTY_MD5 = hashlib.md5(usedforsecurity=False)
-"""To copy it takes half as long as to make one."""
 
 Bytes = Annotated[bytes, Prepare(_to_bytes)]
 
@@ -97,6 +98,6 @@ def bin2hex(data: Bytes) -> str:
 @expression(Example('md5_encoding(v("s"))', {"s": "abc"}, "900150983cd24fb0d6963f7d28e17f72"))
 def md5_encoding(value: Bytes, format: Annotated[str, Prepare(_digest_format)] = "hex") -> str | bytes:
     """Return the MD5 digest in hexadecimal, or as bytes with `format="binary"`."""
-    digest = _EMPTY_MD5.copy()
-    digest.update(value)
-    return digest.hexdigest() if format == "hex" else digest.digest()
+    digest = md5(value)
+    result: str | bytes = digest.hexdigest() if format == "hex" else digest.digest()
+    return result

@@ -95,7 +95,7 @@ def _plain_template(call: Call) -> plan.Expr | None:
         case [(text, True)] if not call.arguments["named"] and len(values) == text.count("{}"):
             if not re.search("[{}]", text.replace("{}", "")):
                 shown = [plan.Convert(call.site, each, str, _shown) for each in values]
-                return plan.Apply(call.site, text.format, shown)
+                return plan.Concatenate.alternately(text.split("{}"), shown)
     return None
 
 

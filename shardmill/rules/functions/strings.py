@@ -15,6 +15,9 @@ from shardmill.rules.parameters import Derive, Integer, Prepare, RecordId, Text
 from shardmill.rules.registry import Example, expression, shortcut
 from shardmill.rules.values import to_text
 
+_FEW_VALUES = 8
+"""So many may be joined before the length is checked."""
+
 
 def _call_method(call: Call) -> plan.Expr:
     """Skip a function that only hands its arguments to the `str` method of its name."""
@@ -234,6 +237,15 @@ def str_join(sep: Text, *values: Any) -> str:
         if (length := length + len(sep) + len(part)) > limits.MAX_TEXT_LENGTH:
             limits.check_length(length)
     return sep.join(parts)
+
+
+@shortcut(str_join)
+def _join_several(call: Call) -> plan.Expr | None:
+    match call.constants("sep"), call.arguments["values"]:
+        case [str(sep)], [_, _, *_] as values if len(values) <= _FEW_VALUES:
+            texts = [plan.Convert(call.site, each, str, to_text) for each in values]
+            return plan.Concatenate.alternately(["", *[sep] * (len(values) - 1), ""], texts)
+    return None
 
 
 @expression(Example("op_len(str_uuid())", {}, 36))
