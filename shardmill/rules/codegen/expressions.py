@@ -1,5 +1,7 @@
 """Code for expressions. It may span lines, so it must be placed inside brackets."""
 
+from collections.abc import Sequence
+
 from shardmill.rules import plan, runtime
 from shardmill.rules.codegen.fields import Fields
 
@@ -50,12 +52,7 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
         case plan.Tuple(items):
             return f"({''.join(f'{code_of(item, fields)}, ' for item in items)})"
         case plan.Concatenate(operands):
-            names, tests = [], []
-            for each in operands:
-                names.append(source.constant(each.value) if isinstance(each, plan.Constant) else source.fresh())
-                if not isinstance(each, plan.Constant):  # An f-string cannot hold code that spans lines.
-                    tests.append(f"({names[-1]} := {code_of(each, fields)}) is {names[-1]} and ")
-            return f"({''.join(tests)}f'{''.join(f'{{{name}}}' for name in names)}')"
+            return _concatenation(operands, fields)
         case plan.Raise(site, reason):
             return f"{source.at(site)}{source.constant(runtime.fail)}({source.constant(reason)})"
         case plan.Choose():
@@ -89,3 +86,14 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             rest = "".join(f" {each} {code_of(other, fields)}" for each, other in zip(operators, others, strict=True))
             return f"({source.at(site)}({code_of(first, fields)}){rest})"
     raise TypeError(f"no code for {type(expr).__name__}")
+
+
+def _concatenation(operands: Sequence[plan.Expr], fields: Fields) -> str:
+    """An f-string cannot hold code that spans lines, so each operand is named first, by a test that always holds."""
+    source, tests, pieces = fields.source, "", ""
+    for each in operands:
+        name = source.constant(each.value) if isinstance(each, plan.Constant) else source.fresh()
+        pieces += f"{{{name}}}"
+        if not isinstance(each, plan.Constant):
+            tests += f"({name} := {code_of(each, fields)}) is {name} and "
+    return f"({tests}f'{pieces}')"
