@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
+
 from console.alerts.expressions import parse_condition
 from console.alerts.rules import BUILTINS, METRICS, PRESETS, Rule, read_rule
 from console.monitoring import FIGURES
@@ -91,6 +93,10 @@ def _check_times(rule: Rule) -> None:
 
 
 def _check_texts(rule: Rule) -> None:
+    try:
+        msgspec.json.encode(rule)
+    except UnicodeEncodeError:
+        raise BadSetting("a text of this rule is not valid Unicode") from None
     for index, escalation in enumerate(rule.severities):
         with _under("severities", index, "condition"):
             parse_condition(escalation.condition)

@@ -59,6 +59,8 @@ def run_query(
         cause, offset = str(problem), problem.offset
     except RecursionError:
         cause, offset = "the SQL is nested too deeply", first
+    except UnicodeDecodeError as error:  # DuckDB's message quotes one byte of a longer character.
+        cause, offset = _cause(error.object.decode(errors="replace")), first
     except duckdb.Error as error:
         if isinstance(error, duckdb.IOException) or any(file in str(error) for file in run.files):
             raise Unavailable(f"the target cannot be read: {_cause(error)}") from None
@@ -178,5 +180,5 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return list(found)
 
 
-def _cause(error: duckdb.Error) -> str:
+def _cause(error: duckdb.Error | str) -> str:
     return re.sub(r"^[\w ]+ Error: |\. (You might need|Use TRY|Either add).*", "", str(error).splitlines()[0])

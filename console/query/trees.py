@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from sqlglot import ErrorLevel, UnsupportedError, exp
+from sqlglot import ErrorLevel, exp
+from sqlglot.errors import SqlglotError, UnsupportedError
 
 from console.query.problems import SqlProblem
 
@@ -23,7 +24,7 @@ def to_sql(node: exp.Expr, unsupported: ErrorLevel = ErrorLevel.RAISE) -> str:
         return node.sql("duckdb", comments=False, unsupported_level=unsupported)
     except (UnsupportedError, ValueError) as error:
         raise SqlProblem(f"not supported: {str(error).partition(chr(10))[0]}", node) from None
-    except (LookupError, AttributeError, TypeError):  # sqlglot parses some calls that it cannot write.
+    except (SqlglotError, LookupError, AttributeError, TypeError):  # sqlglot parses some calls that it cannot write.
         raise SqlProblem("a function has the wrong arguments", node) from None
 
 

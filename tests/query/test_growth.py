@@ -52,10 +52,12 @@ def test_nesting_that_multiplies_is_refused(log, before, core, after, depth, cau
         (f"select {'(select 1), ' * 201}1", "at most 200 subqueries"),
         ("select m group by rollup(7)", "there is no column number 7"),
         ("select json_extract(m, '$..a')", "not supported"),
+        ("select 1 at time zone with_timezone()", "wrong arguments"),
+        ("select date_parse(at, '%年')", "format"),
     ],
-    ids=["columns", "aliases", "periods", "subqueries", "rollup", "path"],
+    ids=["columns", "aliases", "periods", "subqueries", "rollup", "path", "zone", "format"],
 )
-def test_sql_past_a_limit_is_refused_with_the_cause(log, sql, cause):
+def test_sql_that_cannot_run_is_refused_with_the_cause(log, sql, cause):
     with pytest.raises(BadQuery, match=cause):
         log.result(f"* | {sql}")
 
