@@ -1,15 +1,12 @@
 """The `shardmill` command."""
 
-import atexit
-import gc
-import importlib
-import pkgutil
 import sys
 from typing import Annotated
 
 import typer
 
-from console import commands
+from console import collector
+from console.commands import alerts, cluster, control, dashboard, failed, health, query, rules, run
 from console.messages import say
 from shardmill.errors import ShardmillError
 
@@ -20,9 +17,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 
-for module in pkgutil.iter_modules(commands.__path__):
-    if group := getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), "app", None):
-        app.add_typer(group)
+for module in (rules, run, control, failed, query, dashboard, alerts, cluster, health):  # As a newcomer needs them.
+    app.add_typer(module.app)
 
 
 def _print_version(asked: bool) -> None:
@@ -41,8 +37,7 @@ def _shardmill(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # At the default of 700, collecting during imports is a seventh of start-up.
-    atexit.register(gc.freeze)  # And the last collection need not look at anything.
+    collector.defer()
     try:
         app(prog_name="shardmill")
     except ShardmillError as error:

@@ -7,6 +7,7 @@ from flower.command import apply_env_options, extract_settings
 from flower.options import options
 from flower.urls import settings
 
+from console import collector
 from console.messages import say
 from shardmill.broker import make_app
 from shardmill.errors import ShardmillError
@@ -32,4 +33,5 @@ def serve_flower(redis_url: str, address: str, port: int, login: str | None) -> 
     say(f"Flower is at http://{address}:{port}/")
     for number in (signal.SIGINT, signal.SIGTERM):
         flower.io_loop.asyncio_loop.add_signal_handler(number, flower.io_loop.stop)
+    collector.settle()
     flower.start()

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, Self
 
+from console import collector
 from console.messages import say
 from shardmill.errors import InvalidInput
 from shardmill.ledger.connection import URL_VARIABLE
@@ -59,6 +60,7 @@ def serve(size: PoolSize, stop: Connection | None = None) -> int:
     )
     if stop:
         threading.Thread(target=_leave_when_closed, args=(stop, worker), daemon=True).start()
+    collector.settle()
     worker.start()
     return int(worker.exitcode or 0)
 
@@ -66,6 +68,7 @@ def serve(size: PoolSize, stop: Connection | None = None) -> int:
 def _leave_when_closed(stop: Connection, worker: Any) -> None:
     """The pipe also closes when the supervisor is killed, so no worker outlives it."""
     from billiard.process import active_children
+    from billiard.util import get_temp_dir
     from celery.worker import state
 
     with suppress(EOFError):
@@ -85,6 +88,8 @@ def _leave_when_closed(stop: Connection, worker: Any) -> None:
         with suppress(OSError):
             os.kill(child.pid, signal.SIGKILL)
             os.waitpid(child.pid, 0)
+    with suppress(OSError):
+        os.rmdir(get_temp_dir())
     os._exit(0)
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from redis import RedisError
 
+from console import collector
 from console.checked_job import CheckedJob, check_job
 from console.local_workers import LocalWorkers, PoolSize
 from console.messages import say
@@ -47,6 +48,7 @@ class Supervisor:
         specs = SpecWatcher(checked.job, checked.spec, self._reload)
         app = make_app(self._server.url)
         producer = Producer(lane, planner, app, specs, LetterStore(checked.job.state_folder), options, say)
+        collector.settle()
         with self._stack:
             if not (self._only_if_none and present_workers(self._server.client)):
                 self._start_workers()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import uvicorn
 
+from console import collector
 from console.alerts import evaluating
 from console.dashboard.app import make_app
 from console.dashboard.site import Site
@@ -39,6 +40,7 @@ def serve_dashboard(path: Path | None, address: str, port: int, login: str | Non
         )
         host = f"[{address.strip('[]')}]" if ":" in address else address
         say(f"the dashboard is at http://{host}:{port}/")
+        collector.settle()
         uvicorn.Server(config).run([listener])
 
 
