@@ -5,12 +5,13 @@ import warnings
 from functools import lru_cache
 from typing import cast
 
+from shardmill.rules.limits import check_repeats
 from shardmill.rules.values import brief, to_text
 
 # `re` would accept a POSIX class, but read it as a set of letters.
-_POSIX_CLASS = re.compile(r"\[:\^?[a-z]+:\].*\]")
+_POSIX_CLASS = re.compile(r"(?>.*?\[:\^?[a-z]++:\])[^\]]*+\]", re.DOTALL)
 # `re` lacks the spelling (?<name>...). Escapes and classes are matched so as to be passed over.
-_NAMED_GROUP = re.compile(r"\\.|\[\^?\]?(?>(?:\\.|[^\]\\])*)\]|(\(\?<)(?=\w+>)", re.DOTALL)
+_NAMED_GROUP = re.compile(r"\\.|\[\^?\]?(?>(?:\\.|[^\]\\])*)\]?|(\(\?<)(?=\w+>)", re.DOTALL)
 _SPECIAL = re.compile(r"\\[^\W_]|\\$|[.^$*+?{}\[\]|()]")
 _ESCAPED = re.compile(r"\\([\W_])")
 
@@ -22,17 +23,18 @@ def compile_pattern(pattern: object) -> re.Pattern[str]:
 
 @lru_cache(maxsize=512)
 def _compile(text: str) -> re.Pattern[str]:
-    if not _POSIX_CLASS.search(text):
+    if not _POSIX_CLASS.match(text):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return re.compile(_NAMED_GROUP.sub(lambda found: "(?P<" if found[1] else found[0], text))
-        except re.error:
+        except (re.error, OverflowError, RecursionError):
             pass
     import regex
 
     try:
+        check_repeats(text)
         return cast(re.Pattern[str], regex.compile(text))
-    except regex.error as error:
+    except (regex.error, ValueError, OverflowError, RecursionError, KeyError) as error:
         raise ValueError(f"{brief(text)} is not a valid regular expression: {error}") from None
 
 
