@@ -1,11 +1,11 @@
 """The `files` target: one part for each batch and partition."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from io import FileIO
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from shardmill.durable import make_folder, sync_folder
 from shardmill.events import encode_lines
@@ -14,6 +14,7 @@ from sinks.folders import check_folder, prepare_folder, shared_folder
 from sinks.parts import Parts, PartTarget, part_name
 from sinks.protocol import Delivery, Draft, Placement
 from sinks.templates import split_path
+from sinks.uncached_file import UncachedFile
 
 __all__ = ["Files", "part_name"]
 
@@ -59,11 +60,11 @@ class _Aside:
 
     def __init__(self, path: Path, attempt: int) -> None:
         self._path, self._attempt = path, attempt
-        self.file = self._hidden(attempt).open("wb")
+        self._uncached = UncachedFile(FileIO(self._hidden(attempt), "w"))
+        self.file = cast(IO[bytes], self._uncached)
 
     def publish(self) -> None:
-        self.file.flush()
-        os.fsync(self.file.fileno())
+        self._uncached.sync()
         if not self._path.exists():
             self._hidden(self._attempt).rename(self._path)
         for earlier in range(1, self._attempt):  # Left by workers that died.
@@ -71,7 +72,7 @@ class _Aside:
         sync_folder(self._path.parent)
 
     def close(self) -> None:
-        with suppress(OSError):  # On a full disk, closing fails as writing did.
+        with suppress(OSError):
             self.file.close()
         with suppress(OSError):
             self._hidden(self._attempt).unlink()
