@@ -40,17 +40,18 @@ class Transform:
 
     def run(self, piece: Piece, offset: int, data: bytes, context: Context) -> Transformed:
         """`data` is whole records, and begins `offset` bytes into the piece."""
-        form, decoded = self.record_format(piece.layout), None
-        if self._is_json and not piece.layout.bare_returns and _is_utf8(data):
-            decoded = self._program.decode_json_lines(data, self._added)
-        records = Records.decode(form, data) if decoded is None else Records.of(decoded)
-        scanned = len(records.places) + len(records.failed)
-        self._leave_out_undecodable(records, piece, data)
-        taken = self._select(records, piece.covered)
-        if self._source.origin:
-            records.set_column(_HOST, [self._batch.hostname] * len(records.places), overwrite=False)
-            records.set_column(_PATH, [piece.name] * len(records.places), overwrite=False)
-        outcome = records.run(self._program, context)
+        form = self.record_format(piece.layout)
+        if outcome := self._run_plain_lines(piece, form, data, context):
+            records, scanned, taken = Records([], range(outcome.records)), outcome.records, 0
+        else:
+            records = self._decode(piece, form, data)
+            scanned = len(records.places) + len(records.failed)
+            self._leave_out_undecodable(records, piece, data)
+            taken = self._select(records, piece.covered)
+            if self._source.origin:
+                records.set_column(_HOST, [self._batch.hostname] * len(records.places), overwrite=False)
+                records.set_column(_PATH, [piece.name] * len(records.places), overwrite=False)
+            outcome = records.run(self._program, context)
         result = Transformed(outcome, len(records.places) + len(records.failed), [], scanned, taken)
         records.failed += [(records.places[each.index], "rules", each.reason, each.line) for each in outcome.failures]
         if records.failed:
@@ -58,6 +59,16 @@ class Transform:
             for place, stage, reason, line in sorted(records.failed, key=lambda failure: failure[0]):
                 result.letters.append(letter_for(piece, offset + raw[place][0], raw[place][1], stage, reason, line))
         return result
+
+    def _run_plain_lines(self, piece: Piece, form: Text, data: bytes, context: Context) -> Outcome | None:
+        is_plain = type(form) is Text and form.encoding == "utf-8" and not (self._added or piece.covered)
+        return self._program.run_lines("message", data, context) if is_plain else None
+
+    def _decode(self, piece: Piece, form: Text, data: bytes) -> Records:
+        decoded = None
+        if self._is_json and not piece.layout.bare_returns and _is_utf8(data):
+            decoded = self._program.decode_json_lines(data, self._added)
+        return Records.decode(form, data) if decoded is None else Records.of(decoded)
 
     def _leave_out_undecodable(self, records: Records, piece: Piece, data: bytes) -> None:
         """A lane that came first has kept as dead letters the records that it could not decode."""

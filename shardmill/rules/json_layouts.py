@@ -39,11 +39,10 @@ class JsonLayout(plan.Guesser):
         self._null_is_absent = mode.endswith("auto")
         self._layout: _Layout = None
         self._lessons = 0
-        self.guess = None
 
     def review(self, records: int, clock: float) -> object:
         self._lessons = 0
-        return self.guess
+        return self.guesses
 
     def learn(self, text: str) -> None:
         if self._lessons < _LESSONS_PER_SLICE:
@@ -51,7 +50,7 @@ class JsonLayout(plan.Guesser):
             with suppress(*_UNFIT):
                 layout = self._merge(self._layout, parse_json(text), 0)
                 if isinstance(layout, (dict, list)) and layout != self._layout:
-                    self.guess, self._layout = self._write(layout), layout
+                    self.guesses, self._layout = (self._write(layout),), layout
 
     def _merge(self, known: _Layout, value: Any, depth: int) -> _Layout:
         if value is None:
@@ -69,7 +68,7 @@ class JsonLayout(plan.Guesser):
             members[key] = self._merge(members.get(key), inner, depth + 1)
         return list(members.values()) if kind is list else {key: members[key] for key in _in_order(before, value)}
 
-    def _write(self, layout: _Layout) -> plan.Guess:
+    def _write(self, layout: _Layout) -> plan.HeldGuess:
         places = list(_places(layout, ()))
         if len(places) > _MAX_MEMBERS or not fits_struct([str(path[-1]) for path, _ in places]):
             raise _Misfit
@@ -105,7 +104,7 @@ class JsonLayout(plan.Guesser):
             with source.block(f"except {source.constant(_UNFIT)}:"):
                 source.add("return None")
             source.add(f"return ({''.join(f'{text}, ' for text in parts.values())})")
-        return plan.Guess(self._field, source.load("find"), tuple(parts))
+        return plan.HeldGuess(self._field, source.load("find"), tuple(parts))
 
     def _name_at(self, path: _Path, layout: _Layout) -> str | None:
         """The name that a leaf gets there, if any. A container that is opened counts as the null it may be."""

@@ -6,31 +6,32 @@ changes the speed and never the result.
 """
 
 import re
-from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from abc import abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from shardmill.events import Event
-from shardmill.rules.codegen.source import Source
+from shardmill.rules import plan
+from shardmill.rules.codegen.fields import is_plain
 
 _SAMPLES = 64
+_LONGEST_SAMPLE = 4096
+_REMEMBERED_LINES = 4 * _SAMPLES
 _MAX_LAYOUTS = 4
 _MAX_PAIRS = 60
 _SAMPLES_TO_TRUST_A_KEY = 4
 _SLICES_BETWEEN_LESSONS = 32
 _TOLERATED_MISFITS = 0.1
 _KEY = r"(_*+[a-zA-Z][0-9A-Z_a-z.\-]*+)"
-_BARE = r"([0-9A-Z_a-z.\-%~]++)"
+_BARE = r"[0-9A-Z_a-z.\-%~]++"
 _WORD = "[!-<>-~]*+"
-
-_Reader = Callable[[Sequence[str]], list[Event | None]]
 
 
 class _Pair(NamedTuple):
     before: str
     key: str
     is_quoted: bool
+    is_plain: bool = True
 
 
 class _Line(NamedTuple):
@@ -38,50 +39,64 @@ class _Line(NamedTuple):
     after: str
 
 
-class _Learner(ABC):
+class _Groups:
+    """The groups of a layout's pattern, as it is written."""
+
     def __init__(self) -> None:
-        self._read: _Reader = lambda texts: [None] * len(texts)
-        self._slices_to_wait = 0
+        self.names: list[str | int | None] = []
+        self.are_plain = False
 
-    def __call__(self, texts: Sequence[str]) -> list[Event | None]:
-        """Return each text's pairs, or None where it fits no layout."""
-        events = self._read(texts)
-        if self._slices_to_wait:
-            self._slices_to_wait -= 1
-        elif texts:
+    def key(self, pairs: Sequence[_Pair], any_key: str) -> str:
+        """Return the pattern for the key at one place of a layout. That of its value must follow."""
+        key = pairs[0].key
+        if all(pair.key == key for pair in pairs) and len(pairs) >= _SAMPLES_TO_TRUST_A_KEY and key not in self.names:
+            self.names.append(key)
+            return re.escape(key)
+        self.names += [None, len(self.names)]
+        return any_key
+
+
+class _Learner(plan.Guesser):
+    has_empty_values = False
+
+    def __init__(self, field: str) -> None:
+        self._field = field
+        self._lines: deque[_Line] = deque(maxlen=_REMEMBERED_LINES)
+        self._samples: list[str] = []
+        self._records = self._misfits = self._slices_to_wait = 0
+
+    def learn(self, text: str) -> None:
+        self._misfits += 1
+        if len(self._samples) < _SAMPLES and len(text) <= _LONGEST_SAMPLE:
+            self._samples.append(text)
+
+    def review(self, records: int, clock: float) -> object:
+        self._slices_to_wait -= 1
+        tolerated = max(self._records * _TOLERATED_MISFITS, _SAMPLES_TO_TRUST_A_KEY)
+        if self._slices_to_wait <= 0 and self._misfits > tolerated:
             self._slices_to_wait = _SLICES_BETWEEN_LESSONS
-            if events.count(None) > len(texts) * _TOLERATED_MISFITS:
-                self._learn(texts[:: len(texts) // _SAMPLES + 1])
-                events = self._read(texts)
-        return events
+            self._lines += filter(None, map(self._take_apart, self._samples))
+            self.guesses = tuple(self._write())
+        self._records, self._misfits, self._samples = records, 0, []
+        return self.guesses
 
-    def _learn(self, samples: Sequence[str]) -> None:
+    def _write(self) -> Iterator[plan.TextGuess]:
         by_length = defaultdict(list)
-        for line in filter(None, map(self._take_apart, samples)):
+        for line in self._lines:
             by_length[len(line.pairs)].append(line)
-        source = Source()
-        with source.block("def read(texts):"):
-            source.add("events = []")
-            with source.block("for text in texts:"):
-                for lines in sorted(by_length.values(), key=len, reverse=True)[:_MAX_LAYOUTS]:
-                    self._write_layout(source, lines)
-                source.add("events.append(None)")
-            source.add("return events")
-        self._read = source.load("read")
+        for lines in sorted(by_length.values(), key=len, reverse=True)[:_MAX_LAYOUTS]:
+            groups = _Groups()
+            if pattern := self._pattern(lines, groups):
+                never_empty = (not self.has_empty_values,) * len(groups.names)
+                yield plan.TextGuess(
+                    self._field, re.compile(rf"{pattern}\Z"), tuple(groups.names), never_empty, groups.are_plain
+                )
 
     @abstractmethod
     def _take_apart(self, text: str) -> _Line | None: ...
 
     @abstractmethod
-    def _write_layout(self, source: Source, lines: Sequence[_Line]) -> None: ...
-
-
-def _key(source: Source, pairs: Sequence[_Pair], any_key: str, groups: list[str]) -> tuple[str, str]:
-    """Return the pattern and the code for the key at one place of a layout."""
-    if len({pair.key for pair in pairs}) == 1 and len(pairs) >= _SAMPLES_TO_TRUST_A_KEY:
-        return re.escape(pairs[0].key), source.constant(pairs[0].key)
-    groups.append(source.fresh())
-    return any_key, groups[-1]
+    def _pattern(self, lines: Sequence[_Line], groups: _Groups) -> str | None: ...
 
 
 class DelimitedLayouts(_Learner):
@@ -91,8 +106,10 @@ class DelimitedLayouts(_Learner):
     hold a space or begin with an underscore fit no layout.
     """
 
-    def __init__(self, delimiter: str, separator: str, greedy: bool) -> None:
-        super().__init__()
+    has_empty_values = True
+
+    def __init__(self, field: str, delimiter: str, separator: str, greedy: bool) -> None:
+        super().__init__(field)
         self._delimiter, self._separator, self._greedy = delimiter, separator, greedy
         stops = re.escape(f"{delimiter}{separator} ")
         self._any_key = f"([^_{stops}][^{stops}]*+)"
@@ -110,66 +127,53 @@ class DelimitedLayouts(_Learner):
                 return None
         return _Line(pairs, loose) if 0 < len(pairs) <= _MAX_PAIRS else None
 
-    def _write_layout(self, source: Source, lines: Sequence[_Line]) -> None:
+    def _pattern(self, lines: Sequence[_Line], groups: _Groups) -> str | None:
         delimiter, separator = re.escape(self._delimiter), re.escape(self._separator)
         plain, loose = f"([^{delimiter}]*+)", f"[^{separator}]*"
         places = list(zip(*(line.pairs for line in lines), strict=True))
         gaps = [any(pair.before for pair in pairs) for pairs in places] + [any(line.after for line in lines)]
-        parts, items = [], []
-        groups: list[str] = []
+        parts = []
         for pairs, has_gap in zip(places, gaps[1:], strict=True):
-            key_pattern, key = _key(source, pairs, self._any_key, groups)
             value = plain if not has_gap else f"({loose})" if self._greedy else f"{plain}{loose}"
-            parts.append(f"{key_pattern}{separator}{value}")
-            groups.append(source.fresh())
-            items.append(f"{key}: {groups[-1]}")
-        pattern = (f"(?:{loose}{delimiter})?" if gaps[0] else "") + delimiter.join(parts)
-        with source.block(f"if match := {source.constant(re.compile(pattern).fullmatch)}(text):"):
-            source.add(f"{', '.join(groups)}, = match.groups()")
-            source.add(f"events.append({{{', '.join(items)}}})")
-            source.add("continue")
+            parts.append(f"{groups.key(pairs, self._any_key)}{separator}{value}")
+        return (f"(?:{loose}{delimiter})?" if gaps[0] else "") + delimiter.join(parts)
 
 
 class Layouts(_Learner):
     """For pairs that stand anywhere in a text."""
 
-    def __init__(self, scan: Callable[[str], Iterable[re.Match[str]]], quote: str, escape: object) -> None:
+    def __init__(self, field: str, scan: Callable[[str], Iterable[re.Match[str]]], quote: str, escape: object) -> None:
         """`scan` finds the pairs of ASCII text, each with groups for its key, quoted value and bare value."""
-        super().__init__()
-        self._scan = scan
-        stops = f"{quote}\\\\" if escape else quote
-        self._quoted = f"{quote}([^{stops}]++){quote}"
+        super().__init__(field)
+        self._scan, self._quote, self._escape = scan, quote, escape
+
+    def _value(self, pairs: Sequence[_Pair], is_plain: bool) -> str:
+        quote = self._quote
+        stops = r'"\\\x00-\x1f' if is_plain else r"\\" if self._escape else ""
+        quoted = f"[^{quote}{stops}]+"
+        if len({pair.is_quoted for pair in pairs}) == 1:
+            return f"{quote}({quoted}){quote}" if pairs[0].is_quoted else f"({_BARE})"
+        # A stray quote after a bare value means nothing to a scan either.
+        return f"{quote}?+((?<={quote}){quoted}+(?={quote})|(?<!{quote}){_BARE}){quote}?"
 
     def _take_apart(self, text: str) -> _Line | None:
         pairs, end = [], 0
         for match in self._scan(text) if text.isascii() else ():
             if not match[1] or "=" in (before := text[end : match.start()]):
                 return None
-            pairs.append(_Pair(before, match[1], match[3] is None))
+            pairs.append(_Pair(before, match[1], match[3] is None, is_plain(match[2] or "")))
             end = match.end()
         return _Line(pairs, text[end:]) if 0 < len(pairs) <= _MAX_PAIRS and "=" not in text[end:] else None
 
-    def _write_layout(self, source: Source, lines: Sequence[_Line]) -> None:
-        pattern, items = "", []
-        groups: list[str] = []
+    def _pattern(self, lines: Sequence[_Line], groups: _Groups) -> str | None:
+        pattern = ""
+        groups.are_plain = all(pair.is_plain for line in lines for pair in line.pairs)
         for index, pairs in enumerate(zip(*(line.pairs for line in lines), strict=True)):
             between = _between([pair.before for pair in pairs], is_first=index == 0)
             if between is None:
-                return
-            key_pattern, key = _key(source, pairs, _KEY, groups)
-            pattern += f"{between}{key_pattern}"
-            forms = [self._quoted if is_quoted else _BARE for is_quoted in sorted({pair.is_quoted for pair in pairs})]
-            values = [source.fresh() for _ in forms]
-            pattern += f"=(?:{'|'.join(forms)})"
-            groups += values
-            items.append(f"{key}: {' or '.join(values)}")
-        if any(line.after for line in lines):
-            pattern += r"[\x00-<>-~]*+"
-        with source.block(f"if match := {source.constant(re.compile(pattern).fullmatch)}(text):"):
-            source.add(f"{', '.join(groups)}, = match.groups()")
-            source.add(f"event = {{{', '.join(items)}}}")
-            source.add(f"events.append(event if len(event) == {len(items)} else None)")  # A key may repeat.
-            source.add("continue")
+                return None
+            pattern += f"{between}{groups.key(pairs, _KEY)}={self._value(pairs, groups.are_plain)}"
+        return pattern + r"[\x00-<>-~]*+" * any(line.after for line in lines)
 
 
 def _between(texts: Sequence[str], is_first: bool = False) -> str | None:

@@ -1,11 +1,10 @@
 """The intermediate form: what a front end makes of a script, and all that the code generator knows of it."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
-
-from shardmill.events import Event
 
 
 class Site(NamedTuple):
@@ -24,7 +23,7 @@ class Learner(ABC):
         """Prepare for a slice. Return a token, which changes when the code is to be generated again."""
 
 
-class Guess(NamedTuple):
+class HeldGuess(NamedTuple):
     """The names that an extraction has given so far, and a quick way to their values."""
 
     field: str
@@ -33,8 +32,28 @@ class Guess(NamedTuple):
     names: tuple[str, ...]
 
 
+class TextGuess(NamedTuple):
+    """A pattern whose groups are all that an extraction gives, if it matches at the start of the field."""
+
+    field: str
+    pattern: re.Pattern[str]
+    names: tuple[str | int | None, ...]
+    """For each group: its name, or the place of the group that holds its name, or None if it is not stored."""
+    never_empty: tuple[bool, ...]
+    is_plain: bool = False
+    """No group holds a character that JSON escapes."""
+
+
+Guess = HeldGuess | TextGuess
+
+
 class Guesser(Learner):
-    guess: Guess | None
+    guesses: Sequence[Guess] = ()
+    """The likeliest comes first."""
+
+    @abstractmethod
+    def learn(self, text: str) -> None:
+        """Take note of a text that no guess has fitted."""
 
 
 class Memo(Learner):
@@ -86,7 +105,7 @@ class Held(Expr):
 class Given(Expr):
     """Something that the run supplies. The subject is the text that the enclosing `Extract` works on."""
 
-    what: Literal["event", "context", "record_id", "subject"]
+    what: Literal["event", "context", "record_id", "subject", "row"]
 
 
 @dataclass(repr=False, eq=False)
@@ -121,6 +140,20 @@ class Search(Expr):
 @dataclass(repr=False, eq=False)
 class Tuple(Expr):
     items: Sequence[Expr]
+
+
+@dataclass(repr=False, eq=False)
+class Item(Expr):
+    items: Expr
+    place: int
+
+
+@dataclass(repr=False, eq=False)
+class AreNew(Expr):
+    """Whether some names from the data differ from each other, and from all that the event has or the script uses."""
+
+    names: Sequence[Expr]
+    others: Collection[str]
 
 
 @dataclass(repr=False, eq=False)
@@ -325,19 +358,22 @@ class Extract(Step):
     call: Apply
     mode: Expr
     subject: Expr | None = None
-    bulk: Callable[[Sequence[str]], list[Event | None]] | None = None
-    """Given many subjects, returns the fields found in each, all to be stored, or None where the call must run."""
     learner: Guesser | None = None
-    """Needs a constant mode."""
+    """Its guesses are used where the mode is constant."""
+    is_last_resort: bool = False
+    """They have been tried already."""
 
 
 @dataclass(repr=False, eq=False)
 class Unpack(Step):
-    """Stores text or None under each of some names."""
+    """Stores each of some parts under its name, if it has one."""
 
     parts: Expr
-    names: Sequence[str]
+    names: Sequence[str | int | None]
+    """A number is the place of the part that holds the name, which must have passed `AreNew`."""
     mode: str
+    guess: TextGuess | None = None
+    """What is known of the parts. Without it, any may be None."""
 
 
 @dataclass(repr=False, eq=False)
@@ -358,6 +394,8 @@ class Capture(Step):
     """For each name, whether a hit is sure to give it some text."""
     takes_held: bool = False
     """`find` takes the field as it is held, rather than its text."""
+    guess: TextGuess | None = None
+    """The same extraction, for scanning whole slices."""
 
 
 def walk(item: object) -> Iterator[Node]:

@@ -15,6 +15,7 @@ from shardmill.rules.codegen.expressions import sees_event
 from shardmill.rules.codegen.fields import Slot
 from shardmill.rules.codegen.steps import Entry, Loop, flatten, generate
 from shardmill.rules.json_shapes import CACHED_SHAPES, Absent, Shape, Shapes, Structs
+from shardmill.rules.line_scans import LineScan
 from shardmill.rules.outcome import Context, Outcome
 from shardmill.rules.remembering import with_memos
 from shardmill.rules.resource_scope import Scope
@@ -72,12 +73,14 @@ class Program:
         if len(splits) > limits.MAX_SPLITS:
             cause = f"the script has more than the limit of {limits.MAX_SPLITS} splits"
             raise InvalidInput(cause, file, splits[limits.MAX_SPLITS].line)
-        # Structs and bulk results do not keep the order of fields, which a function that sees the event may show.
+        # Structs do not keep the order of fields, which a function that sees the event may show.
         any_order = not sees_event(script)
         self._shapes = _shapes(nodes) if any_order and len(nodes) <= _MAX_NODES_FOR_STRUCTS else None
-        self._first_step = next(iter(flatten(script)), None) if any_order else None
+        self._first_step = next(iter(flatten(script)), None) if len(nodes) <= _MAX_NODES_FOR_MEMOS else None
+        self._scan = LineScan()
         self._event_loop = lru_cache(1)(self._write_event_loop)
         self._column_loop = lru_cache(CACHED_SHAPES)(self._write_column_loop)
+        self._row_loop = lru_cache(CACHED_SHAPES)(self._write_row_loop)
         self._struct_loop = lru_cache(CACHED_SHAPES)(self._write_struct_loop)
         self._event_loop(self._review(0, 0))  # Python may refuse the code as too deeply nested.
 
@@ -91,10 +94,19 @@ class Program:
             return Outcome()
         names, (first, *others) = tuple(columns), columns.values()
         learned = self._review(len(first), context.clock)
+        return self._run(self._column_loop(learned, names), list(first), context, *others)
+
+    def run_lines(self, name: str, data: bytes, context: Context) -> Outcome | None:
+        """Run over lines, each a record with one field. Return None if `run_columns` suits better."""
+        guess: plan.Guess | None = None
         match self._first_step:
-            case plan.Extract(subject=plan.Read(name), bulk=bulk) if bulk and name in columns:
-                return self._run(self._column_loop(learned, names, True), bulk(columns[name]), context, first, *others)
-        return self._run(self._column_loop(learned, names, False), list(first), context, *others)
+            case plan.Capture(guess=guess) | plan.Extract(learner=plan.Guesser(guesses=[guess, *_])):
+                pass
+        if not isinstance(guess, plan.TextGuess) or guess.field != name:
+            return None
+        if (rows := self._scan(guess.pattern, data)) is None:
+            return None
+        return self._run(self._row_loop(self._review(len(rows), context.clock), guess), rows, context)
 
     def decode_json_lines(self, data: bytes, added: frozenset[str] = frozenset()) -> Structs | list[Event] | None:
         """Decode lines of valid UTF-8 as suits the script, or return None unless each is exactly one JSON object.
@@ -121,11 +133,15 @@ class Program:
     def _write_event_loop(self, _learned: Hashable) -> Loop:
         return generate(self._script, self._routing, Entry("for e in run.records:"))
 
-    def _write_column_loop(self, _learned: Hashable, names: tuple[str, ...], in_bulk: bool) -> Loop:
+    def _write_column_loop(self, _learned: Hashable, names: tuple[str, ...]) -> Loop:
         slots = {name: Slot(f"c{index}") for index, name in enumerate(names)}
-        variables = ["e"] * in_bulk + [slot.code for slot in slots.values()]
-        header = f"for {', '.join(variables)} in {'zip(run.records, *columns)' if variables[1:] else 'run.records'}:"
-        return generate(self._script, self._routing, Entry(header, slots, in_bulk=in_bulk))
+        records = "zip(run.records, *columns)" if names[1:] else "run.records"
+        header = f"for {', '.join(slot.code for slot in slots.values())} in {records}:"
+        return generate(self._script, self._routing, Entry(header, slots))
+
+    def _write_row_loop(self, _learned: Hashable, guess: plan.TextGuess) -> Loop:
+        slots = {guess.field: Slot(f"row[{len(guess.names) + 1}]")}
+        return generate(self._script, self._routing, Entry("for row in run.records:", slots, scanned=guess))
 
     def _write_struct_loop(self, _learned: Hashable, shape: Shape) -> Loop:
         home = {name: Slot(f"record.f{index}", True, kind is msgspec.Raw) for index, (name, kind) in enumerate(shape)}
@@ -148,7 +164,7 @@ def _shapes(nodes: Sequence[plan.Node]) -> Shapes:
                 read.add(name)
                 written.update(each for each in names if each is not None)
             case plan.Unpack(names=names):
-                written.update(names)
+                written.update(each for each in names if isinstance(each, str))
             case plan.Set(pairs=pairs):
                 written.update(name.value for name, _ in pairs if isinstance(name, plan.Constant))
             case plan.Move(new_name=str(name)):

@@ -54,6 +54,9 @@ class WatchedProgram(Program):
         self.entered = {name: column[0] for name, column in columns.items() if column} or None
         return super().run_columns(columns, context)
 
+    def run_lines(self, name: str, data: bytes, context: Context) -> Outcome | None:
+        return None
+
     def run_structs(self, structs: Structs, context: Context) -> Outcome:
         self.entered = parse_event(encode_lines(structs.records[:1])) if structs.records else None
         return super().run_structs(structs, context)

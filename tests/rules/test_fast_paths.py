@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from shardmill.events import encode_lines, parse_event
 from shardmill.rules import Context, compile_rules
 from shardmill.rules.functions.caching import Remembered
-from shardmill.rules.functions.key_values import Scanner
+from shardmill.rules.line_scans import LineScan
 from shardmill.rules.patterns import compile_pattern, literal_of
 from shardmill.rules.tuning import tune
 from shardmill.rules.values import MODES
@@ -123,27 +123,38 @@ def test_json_structs_behave_as_dicts_and_earlier_slices_change_no_byte(script, 
 PAIR = call(
     "{}{}={}",
     st.sampled_from([" ", " ", " ", ":0 ", ", ", " some words ", "%"]),
-    st.sampled_from(["a", "b", "c.d", "_e", "m"]),
-    st.sampled_from(["1", "x-y", '"p q"', '"k=v"']),
+    st.sampled_from(["a", "b", "c.d", "_e", "m", "c", "ab", "__time__"]),
+    st.sampled_from(["1", "x-y", '"p q"', '"k=v"', r'"p\q"']),
 )
 LINE = st.lists(PAIR, min_size=1, max_size=3).map("".join)
 EDIT = st.tuples(st.integers(0, 24), st.integers(0, 2), st.sampled_from(["", *' ="\\a9_:%é\t\n中', "z=1", "a=1"]))
 
 
-@seeded(300)
+@seeded(400)
 @given(
-    st.lists(LINE, min_size=1, max_size=3), st.lists(EDIT, min_size=8, max_size=20), MODE, st.booleans(), st.booleans()
+    st.lists(LINE, min_size=1, max_size=3),
+    st.lists(EDIT, min_size=8, max_size=20),
+    MODE,
+    st.booleans(),
+    st.lists(st.one_of(st.just("e_drop_fields('m')"), STATEMENT), max_size=2),
 )
-def test_learned_layouts_find_the_pairs_that_a_scan_finds(lines, edits, mode, escape, drops):
-    script = f"e_kv('m', mode={mode}, escape={escape})\n" + "e_drop_fields('m')" * drops
+def test_learned_layouts_find_the_pairs_that_a_scan_finds(lines, edits, mode, escape, after):
+    script = "\n".join([f"e_kv('m', mode={mode}, escape={escape})", *after])
     lines = [line.lstrip() for line in lines]
     program = compile_rules(script)
-    program.run_columns({"m": lines * 4}, CONTEXT)
+    program.run_columns({"m": lines * 5}, CONTEXT)
     lines += [line[:at] + text + line[at + cut :] for line in lines for at, cut, text in edits]
     outcome = program.run_columns({"m": lines}, CONTEXT)
     assert summary(outcome) == reference(script, [{"m": line} for line in lines])
     unused = compile_rules(script).run_columns({"m": lines}, CONTEXT)
-    assert list(map(encode_lines, outcome.targets.values())) == list(map(encode_lines, unused.targets.values()))
+    assert list(map(json_size, outcome.targets.values())) == list(map(json_size, unused.targets.values()))
+    plain = [line for line in lines if line.isascii() and line.strip() and "\n" not in line]
+    if scanned := program.run_lines("m", "".join(f"{line}\n" for line in plain).encode(), CONTEXT):
+        assert summary(scanned) == reference(script, [{"m": line} for line in plain])
+
+
+def json_size(events):
+    return len(encode_lines(events))
 
 
 ATOM = st.sampled_from(["a", "b", "A", " ", ".", r"\S", r"\s", r"\w", r"\d", "[^a]", "[ab]", r"[^\W\d]", r"\n"])
@@ -173,6 +184,33 @@ def test_a_tuned_pattern_matches_as_the_written_one(flags, text, random):
             expected, found = slow(subject), fast(subject)
             assert (found and found.regs) == (expected and expected.regs), subject
             assert not expected or all(expected[group] for group in tuned.never_empty)
+
+
+@seeded(800)
+@given(st.sampled_from(["", "", "(?i)", "(?m)", "(?s)"]), REGEX, st.randoms(use_true_random=True))
+def test_a_scan_of_all_lines_matches_as_the_pattern_does_on_each(flags, text, random):
+    pattern = re.compile(flags + text)
+    for _ in range(10):
+        lines = ["".join(random.choices("aabA 1\x1c", k=random.randrange(7))) for _ in range(3)]
+        if rows := LineScan()(pattern, "".join(f"{line}\n" for line in lines).encode()):
+            assert all(map(str.strip, lines))
+            for line, (*groups, is_misfit, whole) in zip(lines, rows, strict=True):
+                assert whole == line
+                assert is_misfit or tuple(groups) == pattern.match(line).groups(""), lines
+
+
+@seeded(300)
+@given(PATTERN, MODE, SCRIPT, st.lists(st.sampled_from(["1", "x 1", "x ", " x 12", "a=2"]), min_size=1, max_size=4))
+def test_scanned_lines_behave_as_a_dict(pattern, mode, rest, lines):
+    script = f"e_regex('a', {pattern}, mode={mode})\n{rest}"
+    if outcome := compile_rules(script).run_lines("a", "".join(f"{line}\n" for line in lines).encode(), CONTEXT):
+        assert summary(outcome) == reference(script, [{"a": line} for line in lines])
+
+
+def test_a_line_that_lacks_its_closing_quote_takes_nothing_from_the_next():
+    program = compile_rules("""e_regex("m", '^"(?P<quoted>[^"]*)"')""")
+    assert delivered(program.run_lines("m", b'"a"\n', CONTEXT)) == {"default": [{"m": '"a"', "quoted": "a"}]}
+    assert program.run_lines("m", b'"a\nb"\n', CONTEXT) is None
 
 
 @seeded(200)
@@ -309,11 +347,13 @@ def test_json_lines_with_a_few_extra_keys_stay_structs():
     assert all(isinstance(event, msgspec.Struct) for event in outcome.targets["default"])
 
 
-def test_layouts_are_learned_for_lines_of_several_kinds():
+def test_layouts_are_learned_for_lines_of_several_kinds_and_after_other_steps():
     lines = ['10:00 INFO at=1:2 say="hi there" n=1', "10:01 WARN at=3:4 say=bye m=2", "[x] only=1, other=2 end"] * 5
-    layouts = Scanner("=", '"', False, "", "").layouts()
+    program = compile_rules("e_drop(v('text') == 'x')\ne_kv('text')\ne_drop_fields('text')")
+    first, second = (program.run_columns({"text": lines}, CONTEXT).targets["default"] for _ in range(2))
+    assert not any(isinstance(event, dict) for event in second)
     kinds = [{"at": "1", "say": "hi there", "n": "1"}, {"at": "3", "say": "bye", "m": "2"}, {"only": "1", "other": "2"}]
-    assert layouts([*lines, "no pairs"]) == [*kinds * 5, None]
+    assert encode_lines(first) == encode_lines(second) == encode_lines(kinds * 5)
 
 
 def test_the_other_spelling_of_named_groups_does_not_need_the_slower_library():

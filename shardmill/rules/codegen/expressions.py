@@ -1,11 +1,13 @@
 """Code for expressions. It may span lines, so it must be placed inside brackets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import combinations
 
 from shardmill.rules import plan, runtime
 from shardmill.rules.codegen.fields import Fields
 
-_GIVEN = {"event": "e", "context": "run.context", "record_id": "run.record_id()", "subject": "subject"}
+_FEW_NAMES = 3
+_GIVEN = {"event": "e", "context": "run.context", "record_id": "run.record_id()", "subject": "subject", "row": "row"}
 
 
 def sees_event(item: object) -> bool:
@@ -51,6 +53,10 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             return f"({value} if {known} is not None else {computed})"
         case plan.Tuple(items):
             return f"({''.join(f'{code_of(item, fields)}, ' for item in items)})"
+        case plan.Item(whole, place):
+            return f"{code_of(whole, fields)}[{place}]"
+        case plan.AreNew(found, known):
+            return _are_new([code_of(each, fields) for each in found], known, fields)
         case plan.Concatenate(operands):
             return _concatenation(operands, fields)
         case plan.Raise(site, reason):
@@ -97,3 +103,13 @@ def _concatenation(operands: Sequence[plan.Expr], fields: Fields) -> str:
         if not isinstance(each, plan.Constant):
             tests += f"({name} := {code_of(each, fields)}) is {name} and "
     return f"({tests}f'{pieces}')"
+
+
+def _are_new(names: Sequence[str], others: Collection[str], fields: Fields) -> str:
+    fields.used_names.update(others, fields.slots or ())
+    used = fields.source.constant(fields.used_names)
+    if len(names) > _FEW_NAMES:
+        found = fields.source.fresh()
+        return f"(len({found} := {{{', '.join(names)}}}) == {len(names)} and {used}.isdisjoint({found}))"
+    tests = [f"{name} not in {used}" for name in names] + [f"{a} != {b}" for a, b in combinations(names, 2)]
+    return f"({' and '.join(tests)})"

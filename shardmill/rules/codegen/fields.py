@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from shardmill.rules.runtime import check_shell
 from shardmill.rules.values import is_system_field, read_field
 
 MAX_KNOWN_FIELDS = 100
-_UNFIT_FOR_STRUCT = re.compile(r'["\\\x00-\x1f]')
+_ESCAPED_IN_JSON = re.compile(r'["\\\x00-\x1f]')
 
 
 class Slot(NamedTuple):
@@ -27,16 +27,31 @@ class Slot(NamedTuple):
     raw: bool = False
     """It may be undecoded JSON."""
     never_empty: bool = False
+    is_plain: bool = False
+    """It is text that JSON writes as it stands."""
+
+
+class DataName(str):
+    """Stands for a name that comes from the data, and is the local that holds it. It equals no name in a script."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+def is_plain(text: str | None) -> bool:
+    return text is not None and not _ESCAPED_IN_JSON.search(text)
 
 
 def fits_struct(names: Sequence[str]) -> bool:
-    return len(names) <= MAX_KNOWN_FIELDS and not any(map(_UNFIT_FOR_STRUCT.search, names))
+    return len(names) <= MAX_KNOWN_FIELDS and all(map(is_plain, names))
 
 
 @lru_cache(maxsize=256)
-def _struct(names: tuple[str, ...], sparse: bool) -> type:
+def _struct(names: tuple[str, ...]) -> type:
     keys = {f"f{index}": name for index, name in enumerate(names)}
-    return msgspec.defstruct("Event", [(key, Any, None) for key in keys], rename=keys, omit_defaults=sparse, gc=False)
+    return msgspec.defstruct("Event", [(key, Any, None) for key in keys], rename=keys, omit_defaults=True, gc=False)
 
 
 def move_fields(event: Event, picks: Callable[[str], object], new_name: str | None) -> None:
@@ -61,16 +76,31 @@ class Fields:
     borrowed: bool = False
     """A later branch of a fork needs `e` or `record` as it is."""
 
+    used_names: set[str] = field(default_factory=set)
+    """All names that the loop uses. It is complete before the loop runs and tests names from the data against it."""
+
+    @property
+    def has_known_names(self) -> bool:
+        return self.slots is not None and not any(isinstance(name, DataName) for name in self.slots)
+
+    def _key(self, name: str) -> str:
+        return str(name) if isinstance(name, DataName) else self.source.constant(name)
+
+    def _slot(self, name: str) -> Slot | None:
+        if self.slots is None:
+            return None
+        self.used_names.add(name)
+        return self.slots.get(name)
+
     def fork(self) -> "Fields":
         return replace(self, slots=None if self.slots is None else dict(self.slots))
 
     def as_dict(self) -> str:
         """Move the event into `e`."""
         if self.slots is not None:
-            constant = self.source.constant
             slots = list(self.slots.items())
             sure = next((index for index, (_, slot) in enumerate(slots) if slot.optional), len(slots))
-            self.source.add(f"e = {{{', '.join(f'{constant(name)}: {slot.code}' for name, slot in slots[:sure])}}}")
+            self.source.add(f"e = {{{', '.join(f'{self._key(name)}: {slot.code}' for name, slot in slots[:sure])}}}")
             self.slots, self.borrowed = None, False
             for name, slot in slots[sure:]:
                 self.put(name, slot, "overwrite")
@@ -83,15 +113,15 @@ class Fields:
             self.borrowed = False
 
     def may_have(self, name: str) -> bool:
-        return self.slots is None or name in self.slots
+        return self.slots is None or self._slot(name) is not None
 
     def read(self, name: str) -> Slot:
         """Return an expression for a field's text."""
         if self.slots is None:
-            key, value = self.source.constant(name), self.source.fresh()
+            key, value = self._key(name), self.source.fresh()
             decoded = f"{self.source.constant(read_field)}(e, {key})"
             return Slot(f"({value} if type({value} := e.get({key})) is str else {decoded})", optional=True)
-        slot = self.slots.get(name, Slot("None", optional=True))
+        slot = self._slot(name) or Slot("None", optional=True)
         if not slot.raw:
             return slot
         text = f"{self.source.constant(text_of)}({slot.code})"
@@ -100,26 +130,26 @@ class Fields:
     def held(self, name: str) -> str:
         if self.slots is None:
             return f"e.get({self.source.constant(name)})"
-        return self.slots[name].code if name in self.slots else "None"
+        return slot.code if (slot := self._slot(name)) else "None"
 
     def has(self, name: str) -> str:
         if self.slots is None:
             return f"({self.source.constant(name)} in e)"
-        return f"({self.slots[name].code} is not None)" if name in self.slots else "False"
+        return f"({slot.code} is not None)" if (slot := self._slot(name)) else "False"
 
     def put(self, name: str, new: Slot, mode: str) -> None:
         """Store a value as `values.store` would, or in the mode `replace`."""
         source = self.source
         if mode.endswith("auto") and not new.never_empty:
             new = Slot(source.assign(f"{new.code} or None"), optional=True, never_empty=True)
-        old = None if self.slots is None else self.slots.get(name)
+        old = self._slot(name)
         if self.slots is not None and (
             len(self.slots) >= MAX_KNOWN_FIELDS or (old and old.optional and self.keeps_order)
         ):
             self.as_dict()
         tests = [f"{new.code} is not None"] if new.optional else []
         if self.slots is None:
-            key = source.constant(name)
+            key = self._key(name)
             if mode.startswith("add"):
                 tests.append(f"{key} not in e")
             elif mode.startswith("fill"):
@@ -139,8 +169,12 @@ class Fields:
 
     def move(self, step: plan.Move) -> None:
         source, new_name = self.source, step.new_name
+        if step.only is None and not self.has_known_names:
+            self.as_dict()
         if self.slots is not None:
-            names = sorted(name for name in self.slots if step.picks(name) and name != new_name)
+            self.used_names.update(step.only or ())
+            own = (name for name in self.slots if not isinstance(name, DataName))
+            names = sorted(name for name in own if step.picks(name) and name != new_name)
             for index, name in enumerate(names):
                 if self.slots is None:
                     self._move_in_dict(names[index:], new_name)
@@ -163,11 +197,16 @@ class Fields:
         source = self.source
         slots = self.slots or {}
         copy = copy or self.borrowed
-        if self.may_have_missed and all(slot.optional or is_system_field(name) for name, slot in slots.items()):
+        is_content = (
+            not (isinstance(name, DataName) or is_system_field(name)) for name in slots if not slots[name].optional
+        )
+        if self.may_have_missed and not any(is_content):
             with source.block("if missed:"):
                 source.add(f"{source.constant(check_shell)}({self.fork().as_dict()}, missed)")
         if self.slots is None:
             return "e.copy()" if copy else "e"
+        if not self.has_known_names:
+            return self._as_json() or self.fork().as_dict()
         if self.home and not copy and slots.keys() <= self.home.keys():
             values = {held.code: slots[name].code if name in slots else "None" for name, held in self.home.items()}
             changes = {attribute: code for attribute, code in values.items() if code != attribute}
@@ -178,8 +217,23 @@ class Fields:
             slots = {name: slots[name] for name in self.home if name in slots}
         if not fits_struct(list(slots)):
             return self.fork().as_dict()
-        struct = _struct(tuple(slots), any(slot.optional for slot in slots.values()))
+        struct = _struct(tuple(slots))
         return f"{source.constant(struct)}({', '.join(slot.code for slot in slots.values())})"
+
+    def _as_json(self) -> str | None:
+        """No struct has names from the data, and writing plain text out costs half of what a dict does."""
+        slots = self.slots or {}
+        if not all(is_plain(name) and slot.is_plain and not slot.optional for name, slot in slots.items()):
+            return None
+        pieces, text = [], "{"
+        for name, slot in slots.items():
+            if isinstance(name, DataName):
+                pieces += [self.source.constant(f'{text}"'), str(name), self.source.constant('":"'), slot.code]
+            else:
+                pieces += [self.source.constant(f'{text}"{name}":"'), slot.code]
+            text = '",'
+        pieces.append(self.source.constant('"}'))
+        return f"{self.source.constant(msgspec.Raw)}(f'{''.join(f'{{{piece}}}' for piece in pieces)}')"
 
     def join(self, branches: Sequence[tuple["Fields", list[str]]]) -> None:
         """Become the event after some branches, by adding to the lines of each what makes them agree."""

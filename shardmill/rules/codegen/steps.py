@@ -5,8 +5,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from shardmill.rules import limits, plan
+from shardmill.rules.codegen import guesses
 from shardmill.rules.codegen.expressions import code_of, sees_event
-from shardmill.rules.codegen.fields import Fields, Slot
+from shardmill.rules.codegen.fields import DataName, Fields, Slot, is_plain
 from shardmill.rules.codegen.ranked import RankedOutputs
 from shardmill.rules.codegen.source import Source
 from shardmill.rules.parameters import Missed
@@ -31,8 +32,8 @@ class Entry:
     """None if the header binds the dict `e`."""
     home: dict[str, Slot] | None = None
     """The attributes of `record`, if the header binds that struct."""
-    in_bulk: bool = False
-    """The first step ran in bulk: the header binds its result for the record as `e`, beside the slots."""
+    scanned: plan.TextGuess | None = None
+    """The header binds `row`, in which this guess at the first step has been matched already."""
 
 
 def flatten(step: Step) -> list[Step]:
@@ -73,6 +74,7 @@ class _Writer:
         self._can_miss = any(isinstance(node, plan.Extract | plan.Capture) for node in nodes)
         self._appenders: dict[str, str] = {}
         self._functions: list[str] = []
+        self._scanned: plan.TextGuess | None = None
         self._guesses_left = iter(range(_MAX_GUESSES))
         self._loops = any(isinstance(node, plan.Each) for node in nodes)
         forks = self._loops or any(isinstance(node, plan.Fork) for node in nodes)
@@ -88,10 +90,9 @@ class _Writer:
                 if self._can_miss or self._holds:
                     source.add("missed = None")
                 fields = Fields(source, entry.slots, keeps_order=sees_event(self._script), home=entry.home).fork()
-                steps: Sequence[Step] = flatten(self._script)
+                self._scanned = entry.scanned
                 with self._ranked.collecting() if self._ranked else nullcontext():
-                    steps = self._after_bulk(steps, fields) if entry.in_bulk else steps
-                    self._sequence(steps, fields, _Place("continue"))
+                    self._sequence(flatten(self._script), fields, _Place("continue"))
             with source.block("except Exception as error:"):
                 source.add("run.fail(error, SITES, GENERATED)")
         opening = [f"{local} = run.target({source.constant(name)}).append" for name, local in self._appenders.items()]
@@ -100,28 +101,10 @@ class _Writer:
         loop: Loop = source.load("loop")
         return loop
 
-    def _after_bulk(self, steps: Sequence[Step], fields: Fields) -> Sequence[Step]:
-        """Complete `e` with the record's own fields, and return the steps that remain."""
-        source = self._source
-        own = fields.slots or {}
-        done, kept = 1, own
-        match steps[1]:
-            case plan.Move(only=[*names], new_name=None) if own.keys() >= set(names):
-                done, kept = 2, {name: slot for name, slot in own.items() if name not in names}
-        clashes = [f"{source.constant(name)} in e" for name in own]
-        with source.block(f"if {' or '.join(['e is None', *clashes])}:"):
-            self._sequence(steps[:done], fields, _Place("continue"))
-            for key in map(source.constant, kept):
-                source.add(f"e[{key}] = e.pop({key})")  # Both ways must give one order.
-        with source.block("else:"):
-            for name, slot in kept.items():
-                fields.put(name, slot, "overwrite")
-        return steps[done:]
-
     def _sequence(self, steps: Sequence[Step], fields: Fields, place: _Place) -> bool:
         """Write steps, and tell whether an event can come out at their end."""
         for index, step in enumerate(steps):
-            if fields.slots is not None and (guessing := self._guessing(step, steps[index + 1 :])):
+            if fields.has_known_names and (guessing := self._guessing(step, steps[index + 1 :], fields)):
                 return self._sequence([guessing], fields, place)
             if self._holds and _splits(step):
                 # Pieces go on in a function of their own: Python allows only twenty loops inside one another.
@@ -134,17 +117,22 @@ class _Writer:
                 return False
         return True
 
-    def _guessing(self, step: Step, rest: Sequence[Step]) -> Step | None:
-        """Write what follows an extraction twice: for the names that it has learned, and for any others."""
+    def _guessing(self, step: Step, rest: Sequence[Step], fields: Fields) -> Step | None:
+        scanned, self._scanned = self._scanned, None
+        tried: Sequence[plan.Guess]
         match step:
-            case plan.Extract(plan.Apply(site), Constant(mode), learner=plan.Guesser(guess=plan.Guess() as guess)):
-                if next(self._guesses_left, None) is not None:
-                    parts = plan.Variable()
-                    found = plan.Bind(parts, plan.Apply(site, guess.find, [plan.Held(guess.field)]))
-                    fits = plan.Compare(site, ["is not"], [found, plan.NONE])
-                    known = plan.Block([plan.Unpack(parts, guess.names, mode), *rest])
-                    return plan.Switch([(fits, known)], plan.Block([replace(step, learner=None), *rest]))
-        return None
+            case plan.Extract(plan.Apply(site), Constant(mode), _, plan.Guesser(guesses=tried), is_last_resort=False):
+                general: Step = replace(step, is_last_resort=True)
+            case plan.Capture(site, mode=mode) if scanned:
+                general, tried = step, [scanned]
+            case _:
+                return None
+        branches = [
+            guesses.branch(guess, site, mode, rest, in_row=guess is scanned)
+            for guess, _ in zip(tried, self._guesses_left, strict=False)
+            if not (fields.keeps_order and isinstance(guess, plan.HeldGuess))
+        ]
+        return plan.Switch(branches, plan.Block([general, *rest])) if branches else None
 
     def _function(self, steps: Sequence[Step], rest: str | None) -> str | None:
         if not steps:
@@ -203,11 +191,8 @@ class _Writer:
                 fields.move(step)
             case plan.Extract():
                 self._extract(step, fields)
-            case plan.Unpack(parts, names, mode):
-                texts = [source.fresh() for _ in names]
-                source.add(f"[{', '.join(texts)}] = ({code_of(parts, fields)})")
-                for name, text in zip(names, texts, strict=True):
-                    fields.put(name, Slot(text, optional=True), mode)
+            case plan.Unpack():
+                self._unpack(step, fields)
             case plan.Capture():
                 self._capture(step, fields)
         return True
@@ -297,7 +282,7 @@ class _Writer:
     def _storable(self, site: Site, value: plan.Expr, fields: Fields) -> Slot:
         if isinstance(value, Constant):
             text = stored(value.value)
-            return Slot(self._source.constant(text), optional=text is None, never_empty=bool(text))
+            return Slot(self._source.constant(text), text is None, never_empty=bool(text), is_plain=is_plain(text))
         if isinstance(value, plan.Variable):
             return Slot(self._source.local(value), optional=True)
         if isinstance(value, plan.Read):
@@ -325,14 +310,26 @@ class _Writer:
         source, site = self._source, step.call.site
         if step.subject:
             source.add(f"subject = ({code_of(step.subject, fields)})")
-        event = fields.as_dict()
+        is_known, event = fields.slots is not None, fields.as_dict()
         with source.block("if subject is not None:" if step.subject else "if True:"):
+            if step.learner and is_known:
+                source.add(f"{source.constant(step.learner.learn)}(subject)")
             pairs = source.assign(code_of(step.call, fields))
             with source.block(f"if type({pairs}) is {source.constant(Missed)}:"):
                 self._miss(site, f"{pairs}.text")
             with source.block("else:"):
                 self._call(site, store, event, pairs, code_of(step.mode, fields))
         fields.may_have_missed = True
+
+    def _unpack(self, step: plan.Unpack, fields: Fields) -> None:
+        parts, guess = [self._source.fresh() for _ in step.names], step.guess
+        self._source.add(f"[{', '.join(parts)}] = ({code_of(step.parts, fields)})")
+        for place, (name, part) in enumerate(zip(step.names, parts, strict=True)):
+            if name is not None:
+                slot = Slot(part, optional=True)
+                if guess:
+                    slot = Slot(part, never_empty=guess.never_empty[place], is_plain=guess.is_plain)
+                fields.put(DataName(parts[name]) if isinstance(name, int) else name, slot, step.mode)
 
     def _capture(self, step: plan.Capture, fields: Fields) -> None:
         source = self._source

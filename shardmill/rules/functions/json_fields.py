@@ -234,14 +234,8 @@ def _constant_expansion(call: Call) -> plan.Step | None:
     if not jmes and (expand or expand is None):
         leaves = partial(expansion.leaves, output or field)
         layout = JsonLayout(field, leaves, expansion.containers, expansion.depth, mode)
-
-    def extract(text: str) -> Pairs | Missed:
-        if layout:
-            layout.learn(text)
-        return pairs(text)
-
-    found = plan.Apply(call.site, extract, [plan.Given("subject")])
-    return plan.Extract(found, plan.Constant(mode), plan.Read(field), learner=layout)
+    found = plan.Apply(call.site, pairs, [plan.Given("subject")])
+    return plan.Extract(found, plan.Constant(mode), plan.Read(field), layout)
 
 
 def _into_one_field(call: Call, field: str, path: Path, pairs: Callable[[str], Pairs | Missed]) -> Callable[..., Any]:

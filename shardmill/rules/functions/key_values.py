@@ -41,9 +41,9 @@ class Scanner:
         self._sep, self._quote, self._escape, self._prefix, self._suffix = sep, quote, escape, prefix, suffix
         self._in_ascii = tune(self._pattern("")).for_ascii
 
-    def layouts(self) -> Layouts | None:
+    def layouts(self, field: str) -> Layouts | None:
         is_plain = self._sep == "=" and self._quote in ('"', "'") and not (self._prefix or self._suffix)
-        return Layouts(self._in_ascii.finditer, self._quote, self._escape) if is_plain else None
+        return Layouts(field, self._in_ascii.finditer, self._quote, self._escape) if is_plain else None
 
     @cached_property
     def _in_any_text(self) -> re.Pattern[str]:
@@ -127,8 +127,7 @@ def e_kv_delimit(
 def _one_field(call: Call) -> plan.Step | None:
     match call.constants("fields", "scan"):
         case [[name], scan] if scan:
+            layouts = scan.layouts(name) if isinstance(scan, Scanner) else None
             pairs = plan.Apply(call.site, lambda text: scan(text) or Missed(text), [plan.Given("subject")])
-            # With a mode that differs by event, a bad one would go unnoticed in bulk.
-            layouts = scan.layouts() if isinstance(scan, Scanner) and call.constants("mode") else None
             return plan.Extract(pairs, call.arguments["mode"], plan.Read(name), layouts)
     return None

@@ -106,7 +106,10 @@ def capture(
     """Plan to store the groups of a pattern's first match in a field."""
     find, find_in_ascii = _finders(pattern)
     sure = [number + 1 in tune(pattern).never_empty for number in range(len(names))]
-    return plan.Capture(site, source, find, names, mode, range(1, len(names) + 1), find_in_ascii, sure)
+    # A scan gives the empty text for a group that took no part.
+    can_scan = tune(pattern).sets_all_groups or mode.endswith("auto")
+    guess = plan.TextGuess(source, pattern, tuple(names), tuple(sure)) if can_scan else None
+    return plan.Capture(site, source, find, names, mode, range(1, len(names) + 1), find_in_ascii, sure, guess=guess)
 
 
 @shortcut(e_regex)

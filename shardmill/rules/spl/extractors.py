@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from shardmill.events import Event
 from shardmill.rules import plan
 from shardmill.rules.functions.regexes import capture
 from shardmill.rules.layouts import DelimitedLayouts
@@ -48,7 +47,7 @@ def _extract(
     pipeline: Pipeline,
     source: Token,
     scan: _Scan,
-    bulk: Callable[[Sequence[str]], list[Event | None]] | None = None,
+    learner: plan.Guesser | None = None,
 ) -> None:
     prefix, protected, mode = use.text("prefix"), pipeline.protected, Constant(use.mode)
 
@@ -62,8 +61,8 @@ def _extract(
 
     if source.text not in protected:
         pairs = plan.Apply(use.site, extract, [plan.Given("subject")])
-        in_bulk = pipeline.shortcuts and not prefix and not pipeline.typed
-        pipeline.stages.append(plan.Extract(pairs, mode, plan.Read(source.text), bulk if in_bulk else None))
+        may_guess = pipeline.shortcuts and not prefix and not pipeline.typed
+        pipeline.stages.append(plan.Extract(pairs, mode, plan.Read(source.text), learner if may_guess else None))
         pipeline.forget(ROUTE)
 
 
@@ -211,7 +210,7 @@ def parse_kv(use: Use, pipeline: Pipeline) -> None:
     delimiter, separator = first.text, second.text
     if not delimiter or not separator or delimiter == separator:
         raise Refusal(second if delimiter else first, "the two separators must differ, and neither may be empty")
-    layouts = DelimitedLayouts(delimiter, separator, greedy) if len(delimiter + separator) == 2 else None
+    layouts = DelimitedLayouts(source.text, delimiter, separator, greedy) if len(delimiter + separator) == 2 else None
     _extract(use, pipeline, source, _cutter(delimiter, separator, greedy), layouts)
 
 

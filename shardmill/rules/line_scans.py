@@ -1,0 +1,95 @@
+"""Matching a pattern on all lines of a slice in one call, which spares splitting it and a match object for each."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from shardmill.rules.tuning import ONE_CHARACTER, REPEATS, UNKNOWN_SYNTAX, Item, Tuner
+
+_SLICES_AFTER_FAILURE = 32
+_TOLERATED_MISFITS = 0.3
+_NOT_BLANK = r"[^\S\n]*+\S"
+
+Row = tuple[str, ...]
+"""The pattern's groups, then some text if it does not match at the line's start, then the line."""
+
+
+class LineScan:
+    """Rests for a while after a slice that it did not suit."""
+
+    def __init__(self) -> None:
+        self._slices_to_wait = 0
+
+    def __call__(self, pattern: re.Pattern[str], data: bytes) -> list[Row] | None:
+        """Return None unless all lines are ASCII, not blank, and end with a line feed alone."""
+        self._slices_to_wait -= 1
+        is_plain = self._slices_to_wait <= 0 and data.endswith(b"\n") and data.isascii() and b"\r" not in data
+        if not is_plain or not (scan := scanner(pattern)):
+            return None
+        self._slices_to_wait = _SLICES_AFTER_FAILURE
+        lines = len(data) - len(data.replace(b"\n", b""))  # Twice as fast as `count`.
+        if len(rows := scan(data.decode())) != lines:
+            return None
+        if sum(bool(row[-2]) for row in rows[::16]) * 16 <= lines * _TOLERATED_MISFITS:
+            self._slices_to_wait = 0
+        return rows
+
+
+@lru_cache(maxsize=64)
+def scanner(pattern: re.Pattern[str]) -> Callable[[str], list[Row]] | None:
+    """Its rows are right if there is one for each line: then no match has run on into another."""
+    try:
+        return _LineTuner(pattern).for_lines().findall if isinstance(pattern, re.Pattern) else None
+    except UNKNOWN_SYNTAX:
+        return None
+
+
+class _LineTuner(Tuner):
+    def for_lines(self) -> re.Pattern[str]:
+        parser, state = self.parser, self.tree.state
+        own = list(self._within_line(self.tree))
+        if any(map(str.isspace, self.first(own, frozenset(" ")))):
+            own = [*self._parse(f"(?={_NOT_BLANK})"), *own]
+        misfit = self._group(state.opengroup(), self._parse(_NOT_BLANK))
+        either = (parser.BRANCH, (None, [self.sequence(own), self.sequence([misfit])]))
+        line = self._group(state.opengroup(), [either, *self._parse(r"[^\n]*+")])
+        return self.compile(self.sequence([line, *self._parse(r"\n")]))
+
+    def _parse(self, pattern: str) -> list[Item]:
+        return list(self.parser.parse(pattern))
+
+    def _group(self, number: int, items: list[Item]) -> Item:
+        self.tree.state.closegroup(number, body := self.sequence(items))
+        return self.parser.SUBPATTERN, (number, 0, 0, body)
+
+    def _within_line(self, items: Sequence[Item]) -> Any:
+        """Make a line break look like the edge of the text: nothing matches it, and anchors hold beside it."""
+        return self.sequence([self._item_within_line(item) for item in items])
+
+    def _item_within_line(self, item: Item) -> Item:
+        (code, argument), parser = item, self.parser
+        match code.name:
+            case name if name in ONE_CHARACTER:
+                characters = self.characters(item)
+                if characters == {"\n"}:
+                    raise ValueError("it is meant for several lines")
+                return self.class_of(characters - {"\n"}) if "\n" in characters else item
+            case "AT" if argument is not parser.AT_NON_BOUNDARY:
+                edges = {"AT_BEGINNING": parser.AT_BEGINNING_LINE, "AT_END": parser.AT_END_LINE}
+                return code, edges.get(argument.name.removesuffix("_STRING"), argument)
+            case "SUBPATTERN" if not (argument[1] or argument[2]):
+                return code, (*argument[:-1], self._within_line(argument[-1]))
+            case name if name in (*REPEATS, "ASSERT", "ASSERT_NOT"):
+                return code, (*argument[:-1], self._within_line(argument[-1]))
+            case "BRANCH":
+                return code, (argument[0], list(map(self._within_line, argument[1])))
+            case "ATOMIC_GROUP":
+                return code, self._within_line(argument)
+        raise ValueError(f"{code.name} is not known to stay within a line")
+
+    def possessed(self, item: Item, after: frozenset[str]) -> Item:
+        """`re` seeks one character four times as fast as either of two. A run past the line's end costs it a row."""
+        if len(after) == 1 and "\n" not in after and self.characters(item) == self.ANYTHING - after - {"\n"}:
+            return self.class_of(self.ANYTHING - after)
+        return item
