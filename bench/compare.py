@@ -42,7 +42,7 @@ class Workload:
 
 
 def make_input(suite: Path, name: str, megabytes: int) -> Path:
-    path = WORK / "data" / f"{name}-{megabytes}mb"
+    path = WORK / "data" / f"{suite.name}-{name}-{megabytes}mb"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         aside, make = path.with_suffix(".tmp"), [sys.executable, suite / "make_data.py", name]

@@ -84,6 +84,8 @@ def _struct(tree: _Tree) -> Any:
         return Any
     indexes = [step for step in tree if isinstance(step, int)]
     steps = range(max(indexes) + 1) if indexes else list(tree)
-    fields = [(f"f{n}", _struct(tree[step]) if step in tree else msgspec.Raw, None) for n, step in enumerate(steps)]
+    fields = [
+        (f"f{n}", _struct(tree[step]) | None if step in tree else msgspec.Raw, None) for n, step in enumerate(steps)
+    ]
     keys = None if indexes else {f"f{n}": str(step) for n, step in enumerate(steps)}
-    return msgspec.defstruct("Steps", fields, rename=keys, array_like=bool(indexes), gc=False) | None
+    return msgspec.defstruct("Steps", fields, rename=keys, array_like=bool(indexes), gc=False)

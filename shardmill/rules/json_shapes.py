@@ -68,10 +68,8 @@ class Shapes:
         events: list[Any] = [first, *map(decode_event, lines[1:])]
         if max(map(len, events)) > _MAX_KEYS or len(needed := added.union(*events)) > _MAX_KEYS:
             return events
-        strings = [name for name, raw in first.items() if is_string(raw)]
+        strings = [] if b"\\" in data else [name for name, raw in first.items() if is_string(raw)]
         mixed = {name for name in strings if not all(is_string(each[name]) for each in events if name in each)}
-        if mixed and b"\\" in data:
-            return events
         for others in (needed | self._others, needed):
             if found := self._as_structs(first, others, mixed, lines):
                 self._others, self._mixed = others, others & (self._mixed | mixed)

@@ -12,7 +12,7 @@ _TOLERATED_MISFITS = 0.3
 _NOT_BLANK = r"[^\S\n]*+\S"
 
 Row = tuple[str, ...]
-"""The pattern's groups, then some text if it does not match at the line's start, then the line."""
+"""A line, the pattern's groups, and some text if it does not match at the line's start."""
 
 
 class LineScan:
@@ -31,7 +31,7 @@ class LineScan:
         lines = len(data) - len(data.replace(b"\n", b""))  # Twice as fast as `count`.
         if len(rows := scan(data.decode())) != lines:
             return None
-        if sum(bool(row[-2]) for row in rows[::16]) * 16 <= lines * _TOLERATED_MISFITS:
+        if sum(bool(row[-1]) for row in rows[::16]) * 16 <= lines * _TOLERATED_MISFITS:
             self._slices_to_wait = 0
         return rows
 
@@ -51,17 +51,19 @@ class _LineTuner(Tuner):
         own = list(self._within_line(self.tree))
         if any(map(str.isspace, self.first(own, frozenset(" ")))):
             own = [*self._parse(f"(?={_NOT_BLANK})"), *own]
-        misfit = self._group(state.opengroup(), self._parse(_NOT_BLANK))
+        misfit = self._group(state.groups + 1, self._parse(_NOT_BLANK))
         either = (parser.BRANCH, (None, [self.sequence(own), self.sequence([misfit])]))
-        line = self._group(state.opengroup(), [either, *self._parse(r"[^\n]*+")])
+        # Groups must open in the order of their numbers, or `re` keeps what a failed branch has captured.
+        line = self._group(1, [either, *self._parse(r"[^\n]*+")])
+        state.closegroup(state.opengroup(), self.sequence([line]))
+        state.closegroup(state.opengroup(), self.sequence([misfit]))
         return self.compile(self.sequence([line, *self._parse(r"\n")]))
 
     def _parse(self, pattern: str) -> list[Item]:
         return list(self.parser.parse(pattern))
 
     def _group(self, number: int, items: list[Item]) -> Item:
-        self.tree.state.closegroup(number, body := self.sequence(items))
-        return self.parser.SUBPATTERN, (number, 0, 0, body)
+        return self.parser.SUBPATTERN, (number, 0, 0, self.sequence(items))
 
     def _within_line(self, items: Sequence[Item]) -> Any:
         """Make a line break look like the edge of the text: nothing matches it, and anchors hold beside it."""
@@ -79,7 +81,7 @@ class _LineTuner(Tuner):
                 edges = {"AT_BEGINNING": parser.AT_BEGINNING_LINE, "AT_END": parser.AT_END_LINE}
                 return code, edges.get(argument.name.removesuffix("_STRING"), argument)
             case "SUBPATTERN" if not (argument[1] or argument[2]):
-                return code, (*argument[:-1], self._within_line(argument[-1]))
+                return code, (argument[0] and argument[0] + 1, 0, 0, self._within_line(argument[-1]))
             case name if name in (*REPEATS, "ASSERT", "ASSERT_NOT"):
                 return code, (*argument[:-1], self._within_line(argument[-1]))
             case "BRANCH":

@@ -140,7 +140,7 @@ class Program:
         return generate(self._script, self._routing, Entry(header, slots))
 
     def _write_row_loop(self, _learned: Hashable, guess: plan.TextGuess) -> Loop:
-        slots = {guess.field: Slot(f"row[{len(guess.names) + 1}]")}
+        slots = {guess.field: Slot("row[0]")}
         return generate(self._script, self._routing, Entry("for row in run.records:", slots, scanned=guess))
 
     def _write_struct_loop(self, _learned: Hashable, shape: Shape) -> Loop:

@@ -194,7 +194,7 @@ def test_a_scan_of_all_lines_matches_as_the_pattern_does_on_each(flags, text, ra
         lines = ["".join(random.choices("aabA 1\x1c", k=random.randrange(7))) for _ in range(3)]
         if rows := LineScan()(pattern, "".join(f"{line}\n" for line in lines).encode()):
             assert all(map(str.strip, lines))
-            for line, (*groups, is_misfit, whole) in zip(lines, rows, strict=True):
+            for line, (whole, *groups, is_misfit) in zip(lines, rows, strict=True):
                 assert whole == line
                 assert is_misfit or tuple(groups) == pattern.match(line).groups(""), lines
 
@@ -205,6 +205,10 @@ def test_scanned_lines_behave_as_a_dict(pattern, mode, rest, lines):
     script = f"e_regex('a', {pattern}, mode={mode})\n{rest}"
     if outcome := compile_rules(script).run_lines("a", "".join(f"{line}\n" for line in lines).encode(), CONTEXT):
         assert summary(outcome) == reference(script, [{"a": line} for line in lines])
+
+
+def test_a_scan_keeps_nothing_that_a_failed_branch_captured():
+    assert LineScan()(re.compile("(?:(a)x|a(b))"), b"ab\n") == [("ab", "", "b", "")]
 
 
 def test_a_line_that_lacks_its_closing_quote_takes_nothing_from_the_next():

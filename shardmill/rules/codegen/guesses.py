@@ -19,7 +19,9 @@ def branch(guess: plan.Guess, site: Site, mode: str, rest: Sequence[Step], *, in
     groups = plan.Variable()
     parts = ROW if in_row else groups
     if in_row:
-        tests, names = [plan.Not(plan.Item(ROW, len(guess.names)))], (*guess.names, None, None)
+        names = (None, *(name + 1 if isinstance(name, int) else name for name in guess.names), None)
+        guess = guess._replace(never_empty=(True, *guess.never_empty))
+        tests = [plan.Not(plan.Item(ROW, len(names) - 1))]
     else:
         names, match = guess.names, guess.pattern.match
         fits = _is_found(site, found, plan.Search(site, plan.Read(guess.field), match, match))
