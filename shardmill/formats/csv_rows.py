@@ -70,21 +70,23 @@ class CsvRows(Text):
         return self._decode_at_once(data.decode(self.encoding)) or self._decode_by_row(data)
 
     def _decode_at_once(self, text: str) -> Columns | None:
-        """None unless every row is full, none is blank, and quotes only ever enclose a whole cell."""
+        """None unless every row is full, none is blank, and all quotes are in their place."""
         if self._padded or _CELL_END in text or _ROW_END in text:
             return None
         parts = text.split('"')
-        outside = '"'.join(parts[::2])  # One quote stands for each quoted cell.
+        outside = '"'.join(parts[::2])  # A quote stands for a quoted cell, and one more for each within it.
         if "\r" in outside:
             outside = outside.replace("\r\n", "\n")
         if len(parts) % 2 == 0 or "\r" in outside or not outside.endswith("\n"):
             return None
         rows, step = outside.count("\n"), len(self._columns) + 1
         marked = outside.replace(self._delimiter, _CELL_END).replace("\n", f"{_CELL_END}{_ROW_END}{_CELL_END}")
-        if quoted := len(parts) // 2:
+        if quoted := len(parts) // 2 - (doubled := parts[2::2].count("")):
             if not marked.count(f'{_CELL_END}"') + marked.startswith('"') == marked.count(f'"{_CELL_END}') == quoted:
                 return None
             parts[::2] = marked.split('"')
+            if doubled:
+                parts[2::2] = [between or '"' for between in parts[2::2]]
             marked = "".join(parts)
         cells = marked.split(_CELL_END)
         cells.pop()

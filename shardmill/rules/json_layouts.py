@@ -13,11 +13,12 @@ import msgspec
 from shardmill.rules import limits, plan
 from shardmill.rules.codegen.fields import fits_struct
 from shardmill.rules.codegen.source import Source
-from shardmill.rules.values import JsonTooDeep, parse_json, stored
+from shardmill.rules.values import JsonTooDeep, parse_json, stored, to_json
 
 _MAX_MEMBERS = 64
 _LESSONS_PER_SLICE = 8
 _LONGEST_NAME = 200
+_SHALLOW = limits.MAX_JSON_DEPTH - _MAX_MEMBERS
 
 _Layout: TypeAlias = "dict[str, _Layout] | list[_Layout] | type | None"
 """A container's members, or a leaf: `dict` or `list` if that is stored whole, `object`, or None if only ever null."""
@@ -155,12 +156,24 @@ def _scalar_text(value: object) -> str | None:
     return None if value is msgspec.UNSET else "" if value is None else stored(value)
 
 
+def _refuse(_: str) -> None:
+    raise _Misfit
+
+
+_decode_without_floats = msgspec.json.Decoder(float_hook=_refuse).decode
+_encode = msgspec.json.Encoder().encode
+
+
 def _whole_text(raw: Any, kind: type) -> str | None:
     if raw is msgspec.UNSET:
         return None
-    if type(value := parse_json(raw, keep_digits=True)) is not kind:
+    try:
+        value = _decode_without_floats(raw)
+        text = msgspec.json.format(_encode(value), indent=0).decode()
+    except _Misfit:  # msgspec spells some floats in another way.
+        text = to_json(value := parse_json(raw))
+    if type(value) is not kind or len(text) > limits.MAX_TEXT_LENGTH:
         raise _Misfit
-    text = stored(value) or ""
-    if text.count("{") + text.count("[") >= limits.MAX_JSON_DEPTH - _MAX_MEMBERS:
+    if len(text) > _SHALLOW and text.count("{") + text.count("[") >= _SHALLOW:
         raise _Misfit  # With the containers around it, it may be nested too deeply.
     return text

@@ -1,6 +1,6 @@
 """Selecting from a field's JSON by plain paths. Only what they lead to is decoded, and once for all of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -19,7 +19,7 @@ _Tree: TypeAlias = dict[str | int, "_Tree"]
 class Selector:
     """Serves the paths that one script selects from one field."""
 
-    def __init__(self, float_hook: Callable[[str], float] | None = None) -> None:
+    def __init__(self, float_hook: Callable[[str], float] | None) -> None:
         self._float_hook = float_hook
         self._decodings: list[_Decoding] = []
 
@@ -50,6 +50,11 @@ class Selector:
             return default if value is None else value
 
         return select
+
+
+def selector_of(shared: dict[Hashable, Any], field: str, float_hook: Callable[[str], float] | None = None) -> Selector:
+    selector: Selector = shared.setdefault((Selector, field, float_hook), Selector(float_hook))
+    return selector
 
 
 class _Decoding:

@@ -39,7 +39,14 @@ def to_text(value: object) -> str:
     return str(value)
 
 
-to_json = json.JSONEncoder(ensure_ascii=False, default=to_text).encode
+# `JSONEncoder` would make one of these for each value, which takes longer than to write most.
+_write_json = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, to_text, json.encoder.encode_basestring, None, ": ", ", ", False, False, True
+)
+
+
+def to_json(value: object) -> str:
+    return "".join(_write_json(value, 0))
 
 
 def to_number(value: object) -> int | float:

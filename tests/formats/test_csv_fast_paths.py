@@ -52,8 +52,8 @@ def test_the_boundary_found_near_the_end_is_the_one_found_from_the_start(text, g
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_ordinary_quoting_is_decoded_at_once(ending):
-    text = f'"p,q",1{ending},"two\nlines"{ending}'
-    assert FORM._decode_at_once(text) == {"a": ["p,q", ""], "b": ["1", "two\nlines"]}
+    text = f'"p,q","""1"" a"{ending},"two\nlines"{ending}'
+    assert FORM._decode_at_once(text) == {"a": ["p,q", ""], "b": ['"1" a', "two\nlines"]}
 
 
 def test_a_row_with_thousands_of_cells_or_doubled_quotes_ends_where_its_quotes_do():

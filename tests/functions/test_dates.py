@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from shardmill.errors import InvalidInput
 from shardmill.rules import Context, compile_rules
+from shardmill.rules.functions import date_text
 from shardmill.rules.functions.date_formats import date_reader, to_date_writer
 from tests.rules.support import delivered, failure_of, outcome_of, run, value_of
 
@@ -67,6 +68,14 @@ def test_the_quick_reader_of_padded_dates_agrees_with_the_general_one(moment, fm
             assert str(quick) == str(reader._read_any(text))
         else:
             assert text != written or re.search("%[AGjUWc%]|^%z|%f%d", fmt)
+
+
+@QUICK
+@given(MOMENTS, st.sampled_from(sorted(date_text._common_formats)))
+def test_a_common_format_reads_what_the_lenient_parser_does(moment, fmt):
+    text = moment.strftime(fmt)
+    assert value_of('dt_parse(v("t"))', {"t": text}) == str(date_text._read_leniently(text, None, moment.date()))
+    assert [each for each in date_text._common_formats if date_reader(each).read(text)] == [fmt]
 
 
 @QUICK

@@ -24,11 +24,14 @@ if TYPE_CHECKING:
 CACHED_TIMES = 4096
 """Neighbouring records share their second. Only text and numbers are keys: datetimes in two zones can be equal."""
 
-_COMMON_FORMATS = (
-    *("%d/%b/%Y:%H:%M:%S %z", "%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M:%S.%f", "%Y-%m-%d %H:%M:%S.%f %z"),
-    *("%d/%b/%Y:%H:%M:%S.%f", "%d-%b-%Y %H:%M:%S.%f"),
-)
-_WEEKDAY_FORMATS = ("%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S.%f %Y")
+_common_formats = [
+    *("%d/%b/%Y:%H:%M:%S %z", "%d/%b/%Y:%H:%M:%S.%f", "%d-%b-%Y %H:%M:%S.%f", "%d-%b-%Y %H:%M:%S", "%d %b %Y %H:%M:%S"),
+    *("%Y/%m/%d %H:%M:%S", "%Y/%m/%d %H:%M:%S.%f", "%Y-%m-%d %H:%M:%S.%f %z", "%Y-%m-%d %H:%M:%S %z"),
+    *("%m/%d/%Y %H:%M:%S", "%m/%d/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M:%S", "%b %d, %Y %I:%M:%S %p"),
+    *("%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S.%f %Y", "%a, %d %b %Y %H:%M:%S %z"),
+]
+"""No text fits two of them, so the last one that fitted may move to the front."""
+_YEAR = re.compile(r"\d{4}")
 _YEARLESS_FORMATS = ("%b %d %H:%M:%S", "%b %d %H:%M:%S.%f", "%m-%d %H:%M:%S.%f")
 _COMPACT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%f"}
 _RESPELLINGS = (
@@ -84,8 +87,10 @@ def _read_common(text: str, zone: tzinfo | None) -> datetime | None:
         is_compact = len(text) in _COMPACT_FORMATS and text.startswith(("19", "20"))
         moment = date_reader(_COMPACT_FORMATS[len(text)]).read(text) if is_compact else None
         return in_zone(moment, zone) if moment else from_timestamp(text, zone)
-    for fmt in _COMMON_FORMATS if text[:1].isdigit() or text[:1] == " " else _WEEKDAY_FORMATS:
+    for fmt in tuple(_common_formats) if _YEAR.search(text) else ():
         if moment := date_reader(fmt).read(text):
+            if fmt is not _common_formats[0]:
+                _common_formats[:] = sorted(_common_formats, key=fmt.__ne__)
             return in_zone(moment, zone)
     return None
 

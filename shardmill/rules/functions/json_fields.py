@@ -15,7 +15,7 @@ from shardmill.rules.calls import Call
 from shardmill.rules.functions.delimited import compile_jmes
 from shardmill.rules.functions.jmes_paths import plain_steps
 from shardmill.rules.json_layouts import JsonLayout
-from shardmill.rules.json_selection import Path, Selector
+from shardmill.rules.json_selection import Path, selector_of
 from shardmill.rules.parameters import Derive, Integer, Missed, Mode, Name, Pairs, Prepare, Text
 from shardmill.rules.patterns import compile_pattern
 from shardmill.rules.registry import Example, extractor, shortcut
@@ -239,10 +239,14 @@ def _constant_expansion(call: Call) -> plan.Step | None:
 
 
 def _into_one_field(call: Call, field: str, path: Path, pairs: Callable[[str], Pairs | Missed]) -> Callable[..., Any]:
-    select = call.shared.setdefault((e_json, field), Selector(written_float)).add(path, None, lambda held: None)
+    select, select_float = (
+        selector_of(call.shared, field, hook).add(path, None, lambda held: None) for hook in (None, written_float)
+    )
 
     def find(held: str | Raw) -> list[str | None] | None:
-        if (value := select(held)) is not None:
+        if type(value := select(held)) is str:
+            return [value]
+        if (value := select_float(held) if type(value) is float else value) is not None:
             return [stored(value)]
         found = pairs(text_of(held))
         return None if isinstance(found, Missed) else [stored(value) for _, value in found]

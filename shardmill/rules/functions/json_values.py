@@ -6,7 +6,7 @@ from shardmill.events import text_of
 from shardmill.rules import plan
 from shardmill.rules.calls import Call
 from shardmill.rules.functions.jmes_paths import Select, compile_path, plain_steps
-from shardmill.rules.json_selection import Held, Selector
+from shardmill.rules.json_selection import Held, selector_of
 from shardmill.rules.parameters import Prepare
 from shardmill.rules.registry import Example, expression, shortcut
 from shardmill.rules.values import parse_json
@@ -57,6 +57,6 @@ def _straight_from_field(call: Call) -> plan.Expr | None:
             def general(held: Held) -> Any:
                 return json_select(None if held is None else text_of(held), jmes, default, restrict)
 
-            selector = call.shared.setdefault((json_select, name), Selector())
+            selector = selector_of(call.shared, name)
             return plan.Apply(call.site, selector.add(path, default, general), [plan.Held(name)])
     return None

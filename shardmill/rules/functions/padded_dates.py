@@ -9,6 +9,7 @@ from shardmill.rules.codegen.source import Source
 _PATTERNS = {
     **dict.fromkeys("ymdMS", r"\d\d"),
     **dict.fromkeys("bB", "[A-Z][a-z][a-z]+"),
+    "a": "Mon|Tue|Wed|Thu|Fri|Sat|Sun",
     "Y": r"\d\d\d\d",
     "H": r"[01]\d|2[0-3]",
     "I": r"0[1-9]|1[0-2]",
