@@ -54,48 +54,52 @@ class Shapes:
     def __init__(self, read: Collection[str], written: Collection[str]) -> None:
         self._read, self._written = read, frozenset(written)
         self._others: frozenset[str] = frozenset()
-        self._mixed: frozenset[str] = frozenset()
-        """Keys that have been a string on some lines of a slice, and null or a number on others."""
+        self._is_string: dict[str, bool] = {}
+        """For each remembered key, whether it has been a string on every line."""
 
     def decode(self, data: bytes, added: frozenset[str]) -> Structs | list[Event]:
         """Raise what msgspec raises for a bad line. `added` are the fields that the caller will set."""
         lines = io.BytesIO(data).readlines()
         first = decode_event(lines[0])
-        # Without escapes, a string is written the same whether it is decoded or left raw.
-        may_stay_raw = bool(self._mixed) and b"\\" not in data
-        if found := self._as_structs(first, self._others | added, self._mixed if may_stay_raw else (), lines):
+        # Only without escapes is a string written the same whether it is decoded or left raw.
+        may_choose = b"\\" not in data
+        if found := self._as_structs(first, self._others | added, self._is_string if may_choose else {}, lines):
             return found
         events: list[Any] = [first, *map(decode_event, lines[1:])]
         if max(map(len, events)) > _MAX_KEYS or len(needed := added.union(*events)) > _MAX_KEYS:
             return events
-        strings = [] if b"\\" in data else [name for name, raw in first.items() if is_string(raw)]
-        mixed = {name for name in strings if not all(is_string(each[name]) for each in events if name in each)}
+        kinds = {name: self._stays_string(name, events) for name in needed} if may_choose else {}
         for others in (needed | self._others, needed):
-            if found := self._as_structs(first, others, mixed, lines):
-                self._others, self._mixed = others, others & (self._mixed | mixed)
+            if found := self._as_structs(first, others, kinds, lines):
+                self._is_string = {name: kind for name, kind in (self._is_string | kinds).items() if name in others}
+                self._others = others
                 return found
         return events
 
+    def _stays_string(self, name: str, events: Sequence[Mapping[str, msgspec.Raw]]) -> bool:
+        return self._is_string.get(name, True) and all(is_string(event[name]) for event in events if name in event)
+
     def _as_structs(
-        self, first: Mapping[str, msgspec.Raw], others: frozenset[str], mixed: Collection[str], lines: Sequence[bytes]
+        self, first: Mapping[str, msgspec.Raw], others: frozenset[str], kinds: dict[str, bool], lines: Sequence[bytes]
     ) -> Structs | None:
         if len(first) > _MAX_KEYS:
             return None
         names = [*first, *sorted((others | self._written) - first.keys())]
         if len(names) > _MAX_KEYS or not fits_struct(names):
             return None
-        # A string costs less than a raw value, unless it has escapes to decode and encode again.
-        strings = {
-            name
-            for name, raw in first.items()
-            if is_string(raw) and name not in mixed and (name in self._read or b"\\" not in bytes(raw))
-        }
-        present = others | first.keys()
-        shape = tuple((name, str if name in strings else msgspec.Raw if name in present else Absent) for name in names)
+        shape = tuple((name, self._kind(name, first.get(name), others, kinds)) for name in names)
         try:
             return Structs(shape, list(map(_decoder(shape), lines)))
         except msgspec.ValidationError:
             return None
+
+    def _kind(self, name: str, raw: msgspec.Raw | None, others: frozenset[str], kinds: dict[str, bool]) -> type:
+        if name in kinds:
+            return str if kinds[name] else msgspec.Raw
+        if raw is None:
+            return msgspec.Raw if name in others else Absent
+        # A string costs less than a raw value, unless it has escapes to decode and encode again.
+        return str if is_string(raw) and (name in self._read or b"\\" not in bytes(raw)) else msgspec.Raw
 
 
 @lru_cache(CACHED_SHAPES)

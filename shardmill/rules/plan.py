@@ -138,6 +138,13 @@ class Search(Expr):
 
 
 @dataclass(repr=False, eq=False)
+class Storable(Expr):
+    """A value that is sure to be None or text that a field may hold."""
+
+    value: Expr
+
+
+@dataclass(repr=False, eq=False)
 class Tuple(Expr):
     items: Sequence[Expr]
 

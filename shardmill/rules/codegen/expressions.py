@@ -51,6 +51,8 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             known = f"({value} := {source.constant(memo.results.get)}({key} := {fields.read(name).code}))"
             computed = f"{source.constant(memo.keep)}({key}, {code_of(inner, fields)})"
             return f"({value} if {known} is not None else {computed})"
+        case plan.Storable(inner):
+            return code_of(inner, fields)
         case plan.Tuple(items):
             return f"({''.join(f'{code_of(item, fields)}, ' for item in items)})"
         case plan.Item(whole, place):

@@ -289,9 +289,12 @@ class _Writer:
             return self._read(value.name, fields)
         source = self._source
         if isinstance(value, plan.Remember) and value.learner.is_used:
-            as_text = replace(value, value=plan.Apply(site, stored, [value.value]))
-            return Slot(source.assign(code_of(as_text, fields)), optional=True)
+            value = plan.Storable(replace(value, value=plan.Apply(site, stored, [value.value])))
+        elif isinstance(value, plan.Remember):
+            value = value.value
         text = source.assign(code_of(value, fields))
+        if isinstance(value, plan.Storable):
+            return Slot(text, optional=True)
         longest = source.constant(limits.MAX_TEXT_LENGTH)
         with source.block(f"if type({text}) is not str or not {text}.isascii() or len({text}) > {longest}:"):
             is_number = f"type({text}) in {source.constant((int, float))}"

@@ -19,6 +19,7 @@ from shardmill.rules.values import brief, is_data_name, read_field, to_name, to_
 
 _FieldsInfo = str | list[str] | dict[str, str] | None
 _Finder = Callable[[str], Any]
+_WORTH_A_LENGTH_TEST = 10
 _REFERENCE = re.compile(r"(\\[1-9](?!\d)|\\g<\w+>)", re.ASCII)
 
 
@@ -272,8 +273,11 @@ def _constant_replacement(call: Call) -> Expr | None:
         plan.Apply(site, tuned.for_ascii.sub, [Constant(filler or replace), text, Constant(count)]),
         plan.Apply(site, lambda value: regex_replace(value, pattern, replace, count, references=references), [text]),
     )
-    body = plan.Choose(is_shorter(tuned.shortest), text, replaced) if tuned.shortest > 1 else replaced
-    return plan.Strict([plan.Bind(text, call.arguments["value"])], body)
+    body = (
+        plan.Choose(is_shorter(tuned.shortest), text, replaced) if tuned.shortest > _WORTH_A_LENGTH_TEST else replaced
+    )
+    result = plan.Strict([plan.Bind(text, call.arguments["value"])], body)
+    return plan.Storable(result) if isinstance(call.arguments["value"], plan.Read) and replace.isascii() else result
 
 
 @expression(Example(r'regex_split("a, b;c", r"[,;] ?")', {}, ["a", "b", "c"]))
