@@ -158,7 +158,7 @@ def parse_json(use: Use, pipeline: Pipeline) -> None:
             document = json_text.find(text, path) if path else text
             level = None if document is None else json_text.level_of(document)
             if isinstance(level, dict):
-                return {name: json_text.unwrap(json_text.compact(value)) for name, value in level.items()}
+                return {name: json_text.field_text(value) for name, value in level.items()}
         except DATA_ERRORS:
             pass
         return None
@@ -221,7 +221,7 @@ def _pieces(text: str, path: json_text.Path, limit: int) -> list[str | None]:
     level = json_text.level_of(document)
     if isinstance(level, dict):
         return [f"{{{json_text.quote(key)}:{json_text.compact(level[key])}}}" for key in list(level)[:limit]]
-    return [json_text.unwrap(json_text.compact(each)) for each in ([document] if level is None else level[:limit])]
+    return [json_text.field_text(each) for each in ([document] if level is None else level[:limit])]
 
 
 def _check_all_fit(pieces: Sequence[Any]) -> None:

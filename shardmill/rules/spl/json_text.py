@@ -1,16 +1,24 @@
-"""Taking JSON text apart one level at a time, so that numbers keep their digits."""
+"""Taking JSON text apart without decoding its values, so that numbers keep their digits."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from operator import attrgetter
+from typing import Any
 
-from msgspec import DecodeError, Raw, json
+from msgspec import DecodeError, Raw, defstruct, json
 
+from shardmill.rules.codegen.fields import is_plain
 from shardmill.rules.values import brief
 
 Path = tuple[str | int, ...]
 Level = dict[str, Raw] | list[Raw]
 
+_MAX_STEPS = _MAX_INDEX = 16
+_MAX_DECODERS = 256
+_decoders: dict[Path, tuple[Callable[[str], Any], Callable[[Any], Raw | None]]] = {}
+"""It never forgets one, since paths that come from the data would then make a decoder for each event."""
 _decode_raw = json.Decoder(Raw).decode
 _decode_level = json.Decoder(Level).decode
 _decode_string = json.Decoder(str).decode
@@ -41,6 +49,36 @@ def level_of(document: str | Raw) -> Level | None:
 
 def find(document: str, path: Path) -> Raw | None:
     """Return the value at a path, or None if there is none or the text is not JSON."""
+    if not (known := _decoders.get(path)):
+        if len(_decoders) >= _MAX_DECODERS or not 0 < len(path) <= _MAX_STEPS or not all(map(_fits_struct, path)):
+            return find_by_levels(document, path)
+        known = _decoders[path] = _decoder(path)
+    decode, follow = known
+    try:
+        return follow(decode(document))
+    except AttributeError:
+        return None
+    except DecodeError:  # Perhaps only a level of another kind, such as an object with the key "0" for [0].
+        return find_by_levels(document, path)
+
+
+def _fits_struct(step: str | int) -> bool:
+    return is_plain(step) if isinstance(step, str) else step < _MAX_INDEX
+
+
+def _decoder(path: Path) -> tuple[Callable[[str], Any], Callable[[Any], Raw | None]]:
+    """Structs that lead along the path, and skip all else."""
+    kind: Any = Raw
+    for step in reversed(path):
+        if isinstance(step, str):
+            kind = defstruct("Step", [("next", kind, None)], rename={"next": step}, gc=False)
+        else:
+            before = [(f"f{index}", Raw, None) for index in range(step)]
+            kind = defstruct("Step", [*before, ("next", kind, None)], array_like=True, gc=False)
+    return json.Decoder(kind).decode, attrgetter(".".join(["next"] * len(path)))
+
+
+def find_by_levels(document: str, path: Path) -> Raw | None:
     if not path:
         with suppress(DecodeError):
             return _decode_raw(document.strip(" \t\r\n"))
@@ -58,6 +96,14 @@ def find(document: str, path: Path) -> Raw | None:
 def compact(value: Raw) -> str:
     text = str(value, "utf-8")
     return json.format(text, indent=-1) if text[0] in "[{" else text
+
+
+def field_text(value: Raw) -> str | None:
+    """Return what `unwrap` makes of the compact value."""
+    text = str(value, "utf-8")
+    if text[0] == '"' and "\\" not in text:
+        return text[1:-1]
+    return json.format(text, indent=-1) if text[0] in "[{" else unwrap(text)
 
 
 def unwrap(text: str) -> str | None:
