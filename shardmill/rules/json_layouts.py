@@ -33,7 +33,7 @@ class _Misfit(Exception):
 _UNFIT = (_Misfit, ValueError, JsonTooDeep, RecursionError)
 
 
-class JsonLayout(plan.Guesser):
+class JsonLayout(plan.Guesser, plan.Typed):
     def __init__(self, field: str, expand: Expand, containers: Collection[type], depth: int, mode: str) -> None:
         """`expand` names a document's leaves. It opens `containers`, down to `depth`."""
         self._field, self._expand, self._containers, self._depth = field, expand, containers, depth
@@ -51,7 +51,8 @@ class JsonLayout(plan.Guesser):
             with suppress(*_UNFIT):
                 layout = self._merge(self._layout, parse_json(text), 0)
                 if isinstance(layout, (dict, list)) and layout != self._layout:
-                    self.guesses, self._layout = (self._write(layout),), layout
+                    root = self._struct(layout)
+                    self.guesses, self.kind, self._layout = (self._write(layout, root),), root, layout
 
     def _merge(self, known: _Layout, value: Any, depth: int) -> _Layout:
         if value is None:
@@ -69,7 +70,7 @@ class JsonLayout(plan.Guesser):
             members[key] = self._merge(members.get(key), inner, depth + 1)
         return list(members.values()) if kind is list else {key: members[key] for key in _in_order(before, value)}
 
-    def _write(self, layout: _Layout) -> plan.HeldGuess:
+    def _write(self, layout: _Layout, root: type) -> plan.HeldGuess:
         places = list(_places(layout, ()))
         if len(places) > _MAX_MEMBERS or not fits_struct([str(path[-1]) for path, _ in places]):
             raise _Misfit
@@ -97,15 +98,17 @@ class JsonLayout(plan.Guesser):
                 if (name := names[(*path, key)]) is not None:
                     parts[name] = text
 
-        root = self._struct(layout)
         empty, decode = source.constant(root()), source.constant(msgspec.json.Decoder(root, float_hook=str).decode)
-        with source.block("def find(held):"):
-            with source.block("try:"):
-                take_apart(source.assign(f"{empty} if held is None else {decode}(held)"), layout, ())
-            with source.block(f"except {source.constant(_UNFIT)}:"):
-                source.add("return None")
-            source.add(f"return ({''.join(f'{text}, ' for text in parts.values())})")
-        return plan.HeldGuess(self._field, source.load("find"), tuple(parts))
+        for name, document in (("find", f"{decode}(given)"), ("take_apart", "given")):
+            with source.block(f"def {name}(given):"):
+                with source.block("try:"):
+                    take_apart(source.assign(f"{empty} if given is None else {document}"), layout, ())
+                with source.block(f"except {source.constant(_UNFIT)}:"):
+                    source.add("return None")
+                source.add(f"return ({''.join(f'{text}, ' for text in parts.values())})")
+        source.add("both = find, take_apart")
+        find, from_struct = source.load("both")
+        return plan.HeldGuess(self._field, find, self, from_struct, tuple(parts))
 
     def _name_at(self, path: _Path, layout: _Layout) -> str | None:
         """The name that a leaf gets there, if any. A container that is opened counts as the null it may be."""

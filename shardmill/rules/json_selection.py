@@ -1,37 +1,70 @@
 """Selecting from a field's JSON by plain paths. Only what they lead to is decoded, and once for all of them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 import msgspec
 
+from shardmill.rules import plan
+from shardmill.rules.calls import Call
 from shardmill.rules.codegen.fields import fits_struct
 from shardmill.rules.values import SHALLOW_JSON_LENGTH
 
 _MAX_STEPS = _MAX_INDEX = 16
+_MAX_PATHS = 32
+_PLAIN_TYPES = (str, int, bool)
 
 Held: TypeAlias = str | msgspec.Raw | None
+FloatHook: TypeAlias = Callable[[str], float] | None
 Path: TypeAlias = Sequence[str | int]
 _Tree: TypeAlias = dict[str | int, "_Tree"]
 
 
-class Selector:
-    """Serves the paths that one script selects from one field."""
+class _Decoding(plan.Typed):
+    """Paths of which none leads through another's end, and the last text that was decoded for them."""
 
-    def __init__(self, float_hook: Callable[[str], float] | None) -> None:
+    decode: Callable[[Any], Any]
+
+    def __init__(self, float_hook: FloatHook) -> None:
+        self.tree: _Tree = {}
+        self.paths = 0
+        self.held: object = self
+        self.document: object = None
         self._float_hook = float_hook
-        self._decodings: list[_Decoding] = []
 
-    def add(self, path: Path, default: object, general: Callable[[Held], Any]) -> Callable[[Held], Any]:
-        """Return a function that gives the value at `path`, and leaves whatever is unusual to `general`."""
+    def add(self, path: Path) -> list[str]:
+        """Return the attributes that lead to the path's value."""
+        node, attributes = self.tree, []
+        for step in path:
+            inner = node.setdefault(step, {})
+            attributes.append(f"f{step if isinstance(step, int) else list(node).index(step)}")
+            node = inner
+        self.paths += 1
+        self.kind = _struct(self.tree)
+        self.decode = msgspec.json.Decoder(self.kind, float_hook=self._float_hook).decode
+        return attributes
+
+
+class Selection:
+    """One path into one field. It shares its decoding with the script's other paths into that field."""
+
+    def __init__(self, call: Call, field: str, path: Path, float_hook: FloatHook = None) -> None:
+        self._site, self._field = call.site, field
+        decodings: list[_Decoding] = call.shared.setdefault((Selection, field, float_hook), [])
+        fitting = (each for each in decodings[-_MAX_STEPS:] if each.paths < _MAX_PATHS and _has_room(each.tree, path))
+        if not (decoding := next(fitting, None)):
+            decodings.append(decoding := _Decoding(float_hook))
+        self._decoding, self._attributes = decoding, decoding.add(path)
+
+    @staticmethod
+    def takes(path: Path) -> bool:
         is_plain = all(isinstance(step, str) or 0 <= step < _MAX_INDEX for step in path)
-        if not (0 < len(path) <= _MAX_STEPS and is_plain and fits_struct(list(map(str, path)))):
-            return general
-        decoding = next((each for each in self._decodings if _has_room(each.tree, path)), None)
-        if decoding is None:
-            self._decodings.append(decoding := _Decoding())
-        follow = decoding.add(path, self._float_hook)
+        return 0 < len(path) <= _MAX_STEPS and is_plain and fits_struct(list(map(str, path)))
+
+    def function(self, default: object, general: Callable[[Held], Any]) -> Callable[[Held], Any]:
+        """It gives `default` for null or nothing, and leaves bad or deep JSON to `general`."""
+        decoding, follow = self._decoding, attrgetter(".".join(self._attributes))
 
         def select(held: Held) -> Any:
             try:
@@ -51,30 +84,15 @@ class Selector:
 
         return select
 
-
-def selector_of(shared: dict[Hashable, Any], field: str, float_hook: Callable[[str], float] | None = None) -> Selector:
-    selector: Selector = shared.setdefault((Selector, field, float_hook), Selector(float_hook))
-    return selector
-
-
-class _Decoding:
-    """Paths of which none leads through another's end, and the last text that was decoded for them."""
-
-    decode: Callable[[Any], Any]
-
-    def __init__(self) -> None:
-        self.tree: _Tree = {}
-        self.held: object = self
-        self.document: object = None
-
-    def add(self, path: Path, float_hook: Callable[[str], float] | None) -> Callable[[object], Any]:
-        node, attributes = self.tree, []
-        for step in path:
-            inner = node.setdefault(step, {})
-            attributes.append(f"f{step if isinstance(step, int) else list(node).index(step)}")
-            node = inner
-        self.decode = msgspec.json.Decoder(_struct(self.tree), float_hook=float_hook).decode
-        return attrgetter(".".join(attributes))
+    def planned(self, default: object, select: Callable[[Held], Any]) -> plan.Expr:
+        """Plan a call of `select`, which must give strings, integers and booleans as they are, and `default`."""
+        site, field, value = self._site, self._field, plan.Variable()
+        called = plan.Apply(site, select, [plan.Held(field)])
+        kind = plan.Apply(site, type, [plan.Bind(value, plan.Member(field, self._attributes))])
+        is_absent = plan.Logic("and", [plan.Compare(site, ["is"], [value, plan.NONE]), plan.Has([field])])
+        unusual = plan.Choose(is_absent, plan.Constant(default), called)
+        quick = plan.Choose(plan.Compare(site, ["in"], [kind, plan.Constant(_PLAIN_TYPES)]), value, unusual)
+        return plan.Nested(field, self._decoding, quick, called)
 
 
 def _has_room(tree: _Tree, path: Path) -> bool:

@@ -6,7 +6,8 @@ other lines. What is remembered from earlier slices saves a second pass, and lea
 
 import io
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -15,6 +16,8 @@ import msgspec
 
 from shardmill.events import Event, decode_event, is_string, text_of
 from shardmill.rules.codegen.fields import fits_struct
+from shardmill.rules.json_nesting import Nesting
+from shardmill.rules.values import written_float
 
 CACHED_SHAPES = 256
 _MAX_KEYS = 64
@@ -22,7 +25,7 @@ _MAX_KEYS = 64
 Absent = msgspec.UnsetType
 """No JSON value decodes as this, so the generated code need not test for a key that only the script writes."""
 Shape = tuple[tuple[str, type], ...]
-"""Each key, and what its value is decoded as: `str`, `Raw` or `Absent`."""
+"""Each key, and what its value is decoded as: `str`, `Raw`, `Absent`, or the struct of a nested key."""
 
 
 @dataclass
@@ -31,6 +34,8 @@ class Structs:
 
     shape: Shape
     records: list[Any]
+    lines: Sequence[bytes] = ()
+    """Those of the records, if a key is nested. Such records may only be run, as they are."""
 
     def column(self, name: str) -> list[Any]:
         attribute = self._attribute(name)
@@ -54,33 +59,46 @@ class Shapes:
     def __init__(self, read: Collection[str], written: Collection[str]) -> None:
         self._read, self._written = read, frozenset(written)
         self._others: frozenset[str] = frozenset()
-        self._is_string: dict[str, bool] = {}
-        """For each remembered key, whether it has been a string on every line."""
+        self._kinds: dict[str, type] = {}
+        """For each remembered key: `str` if it has been a string on every line, and else `Raw`."""
 
-    def decode(self, data: bytes, added: frozenset[str]) -> Structs | list[Event]:
+    def decode(self, data: bytes, added: frozenset[str], nestings: Collection[Nesting]) -> Structs | list[Event]:
         """Raise what msgspec raises for a bad line. `added` are the fields that the caller will set."""
         lines = io.BytesIO(data).readlines()
         first = decode_event(lines[0])
         # Only without escapes is a string written the same whether it is decoded or left raw.
         may_choose = b"\\" not in data
-        if found := self._as_structs(first, self._others | added, self._is_string if may_choose else {}, lines):
+        kinds = self._kinds if may_choose else {}
+        nested = {
+            each.field: kind for each in nestings if (kind := each.kind(len(lines))) and _opens(first, each.field)
+        }
+        with suppress(msgspec.DecodeError):
+            if nested and (found := self._as_structs(first, self._others, kinds | nested, lines)):
+                return replace(found, lines=lines)
+        if found := self._as_structs(first, self._others | added, kinds, lines):
+            for nesting in nestings:
+                if nesting.field in nested:
+                    nesting.rest()
             return found
         events: list[Any] = [first, *map(decode_event, lines[1:])]
         if max(map(len, events)) > _MAX_KEYS or len(needed := added.union(*events)) > _MAX_KEYS:
             return events
-        kinds = {name: self._stays_string(name, events) for name in needed} if may_choose else {}
+        kinds = (
+            {name: str if self._stays_string(name, events) else msgspec.Raw for name in needed} if may_choose else {}
+        )
         for others in (needed | self._others, needed):
             if found := self._as_structs(first, others, kinds, lines):
-                self._is_string = {name: kind for name, kind in (self._is_string | kinds).items() if name in others}
+                self._kinds = {name: kind for name, kind in (self._kinds | kinds).items() if name in others}
                 self._others = others
                 return found
         return events
 
     def _stays_string(self, name: str, events: Sequence[Mapping[str, msgspec.Raw]]) -> bool:
-        return self._is_string.get(name, True) and all(is_string(event[name]) for event in events if name in event)
+        values = (event[name] for event in events if name in event)
+        return self._kinds.get(name, str) is str and all(map(is_string, values))
 
     def _as_structs(
-        self, first: Mapping[str, msgspec.Raw], others: frozenset[str], kinds: dict[str, bool], lines: Sequence[bytes]
+        self, first: Mapping[str, msgspec.Raw], others: frozenset[str], kinds: dict[str, type], lines: Sequence[bytes]
     ) -> Structs | None:
         if len(first) > _MAX_KEYS:
             return None
@@ -93,13 +111,17 @@ class Shapes:
         except msgspec.ValidationError:
             return None
 
-    def _kind(self, name: str, raw: msgspec.Raw | None, others: frozenset[str], kinds: dict[str, bool]) -> type:
+    def _kind(self, name: str, raw: msgspec.Raw | None, others: frozenset[str], kinds: dict[str, type]) -> type:
         if name in kinds:
-            return str if kinds[name] else msgspec.Raw
+            return kinds[name]
         if raw is None:
             return msgspec.Raw if name in others else Absent
         # A string costs less than a raw value, unless it has escapes to decode and encode again.
         return str if is_string(raw) and (name in self._read or b"\\" not in bytes(raw)) else msgspec.Raw
+
+
+def _opens(event: Mapping[str, msgspec.Raw], name: str) -> bool:
+    return name in event and memoryview(event[name])[0] in b"{["
 
 
 @lru_cache(CACHED_SHAPES)
@@ -107,4 +129,4 @@ def _decoder(shape: Shape) -> Callable[[bytes], object]:
     fields = [(f"f{index}", kind, None) for index, (_, kind) in enumerate(shape)]
     keys = {f"f{index}": name for index, (name, _) in enumerate(shape)}
     struct = msgspec.defstruct("Record", fields, rename=keys, forbid_unknown_fields=True, omit_defaults=True, gc=False)
-    return msgspec.json.Decoder(struct).decode
+    return msgspec.json.Decoder(struct, float_hook=written_float).decode

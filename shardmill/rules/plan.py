@@ -23,12 +23,21 @@ class Learner(ABC):
         """Prepare for a slice. Return a token, which changes when the code is to be generated again."""
 
 
+class Typed:
+    """Something that takes a field's JSON apart after decoding it as a struct."""
+
+    kind: type | None = None
+
+
 class HeldGuess(NamedTuple):
     """The names that an extraction has given so far, and a quick way to their values."""
 
     field: str
     find: Callable[[Any], Sequence[str | None] | None]
     """Takes the field as it is held. Returns text or None for each name, or None if the guess does not fit."""
+    source: Typed
+    take_apart: Callable[[Any], Sequence[str | None] | None]
+    """The same, for the field decoded as the source's kind."""
     names: tuple[str, ...]
 
 
@@ -135,6 +144,24 @@ class Search(Expr):
     text: Expr
     find: Callable[[str], Any]
     find_in_ascii: Callable[[str], Any]
+
+
+@dataclass(repr=False, eq=False)
+class Nested(Expr):
+    """`quick` where the field has been decoded as the source's kind along with its record, and else `otherwise`."""
+
+    field: str
+    source: Typed
+    quick: Expr
+    otherwise: Expr
+
+
+@dataclass(repr=False, eq=False)
+class Member(Expr):
+    """Within `Nested.quick`: what some attributes lead to from the decoded field, or None."""
+
+    field: str
+    attributes: Sequence[str] = ()
 
 
 @dataclass(repr=False, eq=False)
@@ -399,8 +426,8 @@ class Capture(Step):
     """A faster twin of `find`, for ASCII text."""
     never_empty: Sequence[bool] = ()
     """For each name, whether a hit is sure to give it some text."""
-    takes_held: bool = False
-    """`find` takes the field as it is held, rather than its text."""
+    quick: Expr | None = None
+    """The text for the only name, or None where `find` must run."""
     guess: TextGuess | None = None
     """The same extraction, for scanning whole slices."""
 

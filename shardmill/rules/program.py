@@ -14,6 +14,7 @@ from shardmill.rules.calls import Binder
 from shardmill.rules.codegen.expressions import sees_event
 from shardmill.rules.codegen.fields import Slot
 from shardmill.rules.codegen.steps import Entry, Loop, flatten, generate
+from shardmill.rules.json_nesting import nestings_of
 from shardmill.rules.json_shapes import CACHED_SHAPES, Absent, Shape, Shapes, Structs
 from shardmill.rules.line_scans import LineScan
 from shardmill.rules.outcome import Context, Outcome
@@ -77,7 +78,7 @@ class Program:
         any_order = not sees_event(script)
         self._shapes = _shapes(nodes) if any_order and len(nodes) <= _MAX_NODES_FOR_STRUCTS else None
         self._first_step = next(iter(flatten(script)), None) if len(nodes) <= _MAX_NODES_FOR_MEMOS else None
-        self._scan = LineScan()
+        self._scan, self._nestings = LineScan(), nestings_of(nodes)
         self._event_loop = lru_cache(1)(self._write_event_loop)
         self._column_loop = lru_cache(CACHED_SHAPES)(self._write_column_loop)
         self._row_loop = lru_cache(CACHED_SHAPES)(self._write_row_loop)
@@ -108,25 +109,27 @@ class Program:
             return None
         return self._run(self._row_loop(self._review(len(rows), context.clock), guess), rows, context)
 
-    def decode_json_lines(self, data: bytes, added: frozenset[str] = frozenset()) -> Structs | list[Event] | None:
+    def decode_json_lines(self, data: bytes, added: frozenset[str] | None = None) -> Structs | list[Event] | None:
         """Decode lines of valid UTF-8 as suits the script, or return None unless each is exactly one JSON object.
 
-        `added` are the fields that the caller will set before the run.
+        A caller that will read or leave out records before the run gives `added`: the fields that it will set.
         """
         try:
-            return self._shapes.decode(data, added) if data and self._shapes else _as_events(data)
+            if not (data and self._shapes):
+                return _as_events(data)
+            return self._shapes.decode(data, added or frozenset(), self._nestings.values() if added is None else ())
         except (msgspec.DecodeError, RecursionError):
             return None
 
     def run_structs(self, structs: Structs, context: Context) -> Outcome:
         learned = self._review(len(structs.records), context.clock)
-        return self._run(self._struct_loop(learned, structs.shape), structs.records, context)
+        return self._run(self._struct_loop(learned, structs.shape), structs.records, context, structs.lines)
 
     def _review(self, records: int, clock: float) -> Hashable:
         """Return what has been learned, under which the generated loops are cached."""
         return tuple(learner.review(records, clock) for learner in self._learners)
 
-    def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[str]) -> Outcome:
+    def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[Any]) -> Outcome:
         run = Run(records, context, self._routing, self._misses_fail)
         return run.finish(loop(run, *columns))
 
@@ -146,7 +149,11 @@ class Program:
     def _write_struct_loop(self, _learned: Hashable, shape: Shape) -> Loop:
         home = {name: Slot(f"record.f{index}", True, kind is msgspec.Raw) for index, (name, kind) in enumerate(shape)}
         slots = {name: home[name] for name, kind in shape if kind is not Absent}
-        return generate(self._script, self._routing, Entry("for record in run.records:", slots, home))
+        rereads = {name: self._nestings[name].reread for name, kind in shape if issubclass(kind, msgspec.Struct)}
+        for name, kind in shape:
+            if name in rereads:
+                slots[name] = home[name]._replace(raw=True, nested=(kind, home[name].code))
+        return generate(self._script, self._routing, Entry("for record in run.records:", slots, home, rereads=rereads))
 
 
 def _as_events(data: bytes) -> list[Any]:

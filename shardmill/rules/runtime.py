@@ -18,6 +18,11 @@ DATA_ERRORS = (ValueError, ArithmeticError, LookupError, JsonTooDeep, RecursionE
 """What a function raises for a value that it cannot work on."""
 
 
+def no_such_target(name: str, targets: Collection[str], *also_valid: str) -> str:
+    hint = suggestion(name[:100], [*targets, *also_valid]) or f"; its targets are {', '.join(targets)}"
+    return f"the job has no target {brief(name)}{hint}"
+
+
 @dataclass(frozen=True)
 class Routing:
     targets: Sequence[str] | None
@@ -26,8 +31,7 @@ class Routing:
     def resolve(self, name: object) -> str:
         target = self.default if name is None else to_name(name)
         if self.targets is not None and target not in self.targets:
-            hint = suggestion(target[:100], self.targets) or f"; its targets are {', '.join(self.targets)}"
-            raise ValueError(f"the job has no target {brief(target)}{hint}")
+            raise ValueError(no_such_target(target, self.targets))
         return target
 
 
@@ -101,7 +105,7 @@ class Run:
         self._drawn = (-1, 0)
 
     @property
-    def _index(self) -> int:
+    def index(self) -> int:
         return self._outcome.records - length_hint(self.records) - 1
 
     def target(self, name: str) -> list[object]:
@@ -112,7 +116,7 @@ class Run:
         self._pieces = self._pieces_length = 0
 
     def record_id(self) -> str:
-        index = self._index
+        index = self.index
         self._drawn = (index, self._drawn[1] + 1 if self._drawn[0] == index else 0)
         return f"{self.context.batch}:{self.context.first_record + index}:{self._drawn[1]}"
 
@@ -164,7 +168,7 @@ class Run:
         """Withdraw the record's results."""
         del self._held[self._first_held :]
         site = _blame(error, sites, generated)
-        self._outcome.failures.append(Failure(self._index, site.line, explain(site, error)))
+        self._outcome.failures.append(Failure(self.index, site.line, explain(site, error)))
 
     def finish(self, dropped: int) -> Outcome:
         for name, event in self._held:

@@ -57,11 +57,14 @@ class WatchedProgram(Program):
     def run_lines(self, name: str, data: bytes, context: Context) -> Outcome | None:
         return None
 
+    def decode_json_lines(self, data: bytes, added: frozenset[str] | None = None) -> Structs | list[Event] | None:
+        return super().decode_json_lines(data, added or frozenset())
+
     def run_structs(self, structs: Structs, context: Context) -> Outcome:
         self.entered = parse_event(encode_lines(structs.records[:1])) if structs.records else None
         return super().run_structs(structs, context)
 
-    def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[str]) -> Outcome:
+    def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[Any]) -> Outcome:
         run = _WatchedRun(records, context, self._routing, self._misses_fail)
         run.on_miss = self._keep
         return run.finish(loop(run, *columns))

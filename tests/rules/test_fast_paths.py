@@ -298,6 +298,40 @@ def test_a_learned_json_layout_gives_what_a_full_expansion_gives(options, mode, 
     assert summary(run_json_lines(program, data, CONTEXT)) == reference(script, map(parse_event, data.splitlines()))
 
 
+TAKING_APART = st.sampled_from(
+    [
+        "e_json('a')",
+        "e_json('a', depth=1, prefix='p', mode='overwrite')",
+        "e_json('a', jmes='a', output='c')",
+        "e_json('a', jmes='b.a', output='b')",
+        "e_set('c', json_select(v('a'), 'a', 'none'))",
+        "e_set('b', json_select(v('a'), 'b[0]', restrict=True))",
+        "e_drop_fields('a')",
+    ]
+)
+
+
+@seeded(400)
+@given(
+    st.lists(st.one_of(TAKING_APART, TAKING_APART, STATEMENT), min_size=1, max_size=4), st.lists(DOCUMENT, max_size=3)
+)
+def test_json_that_is_decoded_with_its_record_behaves_as_text(statements, values):
+    script = "\n".join(statements)
+    lines = [f'{{"a": {{"a": {value}, "b": null}}, "b": "x"}}\n'.encode() for value in ["1.50", *values]] + [b"{}\n"]
+    program, expected = compile_rules(script), reference(script, map(parse_event, lines))
+    outcomes = [run_json_lines(program, b"".join(lines), CONTEXT) for _ in range(3)]
+    assert [summary(outcome) for outcome in outcomes] == [expected] * 3
+    assert len({tuple(map(json_size, outcome.targets.values())) for outcome in outcomes}) == 1
+
+
+def test_a_field_is_decoded_with_its_record_until_it_turns_out_to_be_needed_whole():
+    select, data = "e_set('n', json_select(v('j'), 'n'))\n", b'{"j": {"n": 1}}\n'
+    for rest, is_nested in [("e_drop_fields('j')", True), ("", False)]:
+        program = compile_rules(select + rest)
+        assert delivered(run_json_lines(program, data, CONTEXT))["default"][0]["n"] == "1"
+        assert bool(program.decode_json_lines(data).lines) == is_nested
+
+
 def test_expanded_json_stays_in_structs_and_in_its_order_once_its_layout_is_known():
     program = compile_rules('e_json("j")\ne_drop_fields("j")')
     data = b'{"j": {"z": 1, "in": {"y": 1.50}, "list": [true]}}\n{"j": {"z": "x", "new": null, "in": {"y": 2}}}\n'

@@ -51,6 +51,10 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             known = f"({value} := {source.constant(memo.results.get)}({key} := {fields.read(name).code}))"
             computed = f"{source.constant(memo.keep)}({key}, {code_of(inner, fields)})"
             return f"({value} if {known} is not None else {computed})"
+        case plan.Nested(name, typed, quick, otherwise):
+            return code_of(quick if typed.kind and fields.nested(name)[0] is typed.kind else otherwise, fields)
+        case plan.Member(name, attributes):
+            return _member(fields.nested(name)[1], attributes, fields)
         case plan.Storable(inner):
             return code_of(inner, fields)
         case plan.Tuple(items):
@@ -105,6 +109,14 @@ def _concatenation(operands: Sequence[plan.Expr], fields: Fields) -> str:
         if not isinstance(each, plan.Constant):
             tests += f"({name} := {code_of(each, fields)}) is {name} and "
     return f"({tests}f'{pieces}')"
+
+
+def _member(code: str, attributes: Sequence[str], fields: Fields) -> str:
+    value, tests = fields.source.fresh(), []
+    for attribute in attributes:
+        tests.append(f"({value} := {code}) is None")
+        code = f"{value}.{attribute}"
+    return f"(None if {' or '.join(tests)} else {code})" if tests else code
 
 
 def _are_new(names: Sequence[str], others: Collection[str], fields: Fields) -> str:

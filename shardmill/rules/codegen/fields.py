@@ -29,6 +29,8 @@ class Slot(NamedTuple):
     never_empty: bool = False
     is_plain: bool = False
     """It is text that JSON writes as it stands."""
+    nested: tuple[type, str] | None = None
+    """The struct that it has been decoded as, and code for that. The slot's own code is then costly."""
 
 
 class DataName(str):
@@ -132,10 +134,18 @@ class Fields:
             return f"e.get({self.source.constant(name)})"
         return slot.code if (slot := self._slot(name)) else "None"
 
+    def read_lazily(self, name: str, code: str) -> None:
+        if self.slots and (slot := self.slots[name]):
+            self.slots[name] = slot._replace(code=f"(None if {slot.code} is None else {code})")
+
+    def nested(self, name: str) -> tuple[type | None, str]:
+        return slot.nested if (slot := self._slot(name)) and slot.nested else (None, "None")
+
     def has(self, name: str) -> str:
         if self.slots is None:
             return f"({self.source.constant(name)} in e)"
-        return f"({slot.code} is not None)" if (slot := self._slot(name)) else "False"
+        slot = self._slot(name)
+        return f"({slot.nested[1] if slot.nested else slot.code} is not None)" if slot else "False"
 
     def put(self, name: str, new: Slot, mode: str) -> None:
         """Store a value as `values.store` would, or in the mode `replace`."""

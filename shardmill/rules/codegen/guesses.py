@@ -13,7 +13,9 @@ def branch(guess: plan.Guess, site: Site, mode: str, rest: Sequence[Step], *, in
     """The test that a guess fits, and all that then follows. With `in_row`, its pattern has been matched already."""
     found = plan.Variable()
     if isinstance(guess, plan.HeldGuess):
-        fits = _is_found(site, found, plan.Apply(site, guess.find, [plan.Held(guess.field)]))
+        quick = plan.Apply(site, guess.take_apart, [plan.Member(guess.field)])
+        otherwise = plan.Apply(site, guess.find, [plan.Held(guess.field)])
+        fits = _is_found(site, found, plan.Nested(guess.field, guess.source, quick, otherwise))
         return fits, plan.Block([plan.Unpack(found, guess.names, mode), *rest])
     tests: list[Expr]
     groups = plan.Variable()

@@ -1,8 +1,8 @@
 """Code for steps, and the loop around them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from shardmill.rules import limits, plan
 from shardmill.rules.codegen import guesses
@@ -34,6 +34,8 @@ class Entry:
     """The attributes of `record`, if the header binds that struct."""
     scanned: plan.TextGuess | None = None
     """The header binds `row`, in which this guess at the first step has been matched already."""
+    rereads: Mapping[str, Callable[[bytes], object]] = field(default_factory=dict)
+    """For each nested slot, what gives its value from the record's line. The lines are the first column."""
 
 
 def flatten(step: Step) -> list[Step]:
@@ -90,6 +92,8 @@ class _Writer:
                 if self._can_miss or self._holds:
                     source.add("missed = None")
                 fields = Fields(source, entry.slots, keeps_order=sees_event(self._script), home=entry.home).fork()
+                for name, reread in entry.rereads.items():
+                    fields.read_lazily(name, f"{source.constant(reread)}(columns[0][run.index])")
                 self._scanned = entry.scanned
                 with self._ranked.collecting() if self._ranked else nullcontext():
                     self._sequence(flatten(self._script), fields, _Place("continue"))
@@ -336,7 +340,13 @@ class _Writer:
 
     def _capture(self, step: plan.Capture, fields: Fields) -> None:
         source = self._source
-        text = Slot(fields.held(step.source), optional=True) if step.takes_held else self._read(step.source, fields)
+        if step.quick:
+            quick = plan.Variable()
+            is_found = plan.Compare(step.site, ["is not"], [plan.Bind(quick, step.quick), plan.NONE])
+            stores = plan.Unpack(plan.Tuple([quick]), step.names, step.mode)
+            self._switch(plan.Switch([(is_found, stores)], replace(step, quick=None)), fields, _Place(""))
+            return
+        text = self._read(step.source, fields)
         if text.code == "None":
             return
         find = f"{source.constant(step.find)}({text.code})"
@@ -363,7 +373,7 @@ class _Writer:
         with source.block("else:"):
             source.add(f"{' = '.join(parts)} = None")
             with source.block(f"if {text.code} is not None:"):
-                self._miss(step.site, fields.read(step.source).code if step.takes_held else text.code)
+                self._miss(step.site, text.code)
         if not in_dict:
             put_all()
         fields.may_have_missed = True

@@ -7,15 +7,13 @@ from functools import partial
 from string import Formatter
 from typing import Annotated, Any
 
-from msgspec import Raw
-
-from shardmill.events import Event, text_of
+from shardmill.events import Event
 from shardmill.rules import limits, plan
 from shardmill.rules.calls import Call
 from shardmill.rules.functions.delimited import compile_jmes
 from shardmill.rules.functions.jmes_paths import plain_steps
 from shardmill.rules.json_layouts import JsonLayout
-from shardmill.rules.json_selection import Path, selector_of
+from shardmill.rules.json_selection import Held, Path, Selection
 from shardmill.rules.parameters import Derive, Integer, Missed, Mode, Name, Pairs, Prepare, Text
 from shardmill.rules.patterns import compile_pattern
 from shardmill.rules.registry import Example, extractor, shortcut
@@ -229,8 +227,8 @@ def _constant_expansion(call: Call) -> plan.Step | None:
     pairs = partial(_pairs, field, expand, jmes, output, ignores_none, expansion)
     layout = None
     if jmes and output and not expand:
-        find = _into_one_field(call, field, plain_steps(jmes), pairs)
-        return plan.Capture(call.site, field, find, [output], mode, takes_held=True)
+        quick = _text_at(call, field, path) if Selection.takes(path := plain_steps(jmes)) else None
+        return plan.Capture(call.site, field, partial(_selected, pairs), [output], mode, quick=quick)
     if not jmes and (expand or expand is None):
         leaves = partial(expansion.leaves, output or field)
         layout = JsonLayout(field, leaves, expansion.containers, expansion.depth, mode)
@@ -238,17 +236,17 @@ def _constant_expansion(call: Call) -> plan.Step | None:
     return plan.Extract(found, plan.Constant(mode), plan.Read(field), layout)
 
 
-def _into_one_field(call: Call, field: str, path: Path, pairs: Callable[[str], Pairs | Missed]) -> Callable[..., Any]:
-    select, select_float = (
-        selector_of(call.shared, field, hook).add(path, None, lambda held: None) for hook in (None, written_float)
-    )
+def _selected(pairs: Callable[[str], Pairs | Missed], text: str) -> list[str | None] | None:
+    found = pairs(text)
+    return None if isinstance(found, Missed) else [stored(value) for _, value in found]
 
-    def find(held: str | Raw) -> list[str | None] | None:
-        if type(value := select(held)) is str:
-            return [value]
-        if (value := select_float(held) if type(value) is float else value) is not None:
-            return [stored(value)]
-        found = pairs(text_of(held))
-        return None if isinstance(found, Missed) else [stored(value) for _, value in found]
 
-    return find
+def _text_at(call: Call, field: str, path: Path) -> plan.Expr:
+    selection = Selection(call, field, path)
+    select = selection.function(None, lambda held: None)
+    select_float = Selection(call, field, path, written_float).function(None, lambda held: None)
+
+    def with_digits(held: Held) -> object:
+        return select_float(held) if type(value := select(held)) is float else value
+
+    return plan.Convert(call.site, selection.planned(None, with_digits), str, stored)

@@ -6,7 +6,7 @@ from shardmill.events import text_of
 from shardmill.rules import plan
 from shardmill.rules.calls import Call
 from shardmill.rules.functions.jmes_paths import Select, compile_path, plain_steps
-from shardmill.rules.json_selection import Held, selector_of
+from shardmill.rules.json_selection import Held, Selection
 from shardmill.rules.parameters import Prepare
 from shardmill.rules.registry import Example, expression, shortcut
 from shardmill.rules.values import parse_json
@@ -52,11 +52,11 @@ def json_select(
 @shortcut(json_select)
 def _straight_from_field(call: Call) -> plan.Expr | None:
     match call.arguments["value"], call.constants("jmes", "default", "restrict"):
-        case plan.Read(name), [jmes, default, restrict] if path := plain_steps(jmes):
+        case plan.Read(name), [jmes, default, restrict] if Selection.takes(path := plain_steps(jmes)):
 
             def general(held: Held) -> Any:
                 return json_select(None if held is None else text_of(held), jmes, default, restrict)
 
-            selector = selector_of(call.shared, name)
-            return plan.Apply(call.site, selector.add(path, default, general), [plan.Held(name)])
+            selection = Selection(call, name, path)
+            return selection.planned(default, selection.function(default, general))
     return None
