@@ -84,11 +84,11 @@ def flush(caches: list[Any]) -> None:
 def cost(program: Program, events: list[Fields]) -> float:
     caches = [each for each in gc.get_objects() if type(each) is CACHE_TYPE]
     times = []
-    for _ in range(ROUNDS):
+    for number in range(1, ROUNDS + 1):
         copies: list[Event] = [{**event} for event in events]
         flush(caches)
         start = process_time()
-        program.run_events(copies, CONTEXT)
+        program.run_events(copies, Context(CONTEXT.clock + number, "bench"))  # A new clock empties the memos.
         times.append(process_time() - start)
     return min(times) / len(events) * 1e6
 

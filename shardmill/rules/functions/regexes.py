@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from operator import itemgetter
 from typing import Annotated, Any
 
@@ -19,6 +20,7 @@ from shardmill.rules.values import brief, is_data_name, read_field, to_name, to_
 
 _FieldsInfo = str | list[str] | dict[str, str] | None
 _Finder = Callable[[str], Any]
+_Filler = Callable[[re.Match[str]], str]
 _WORTH_A_LENGTH_TEST = 10
 _REFERENCE = re.compile(r"(\\[1-9](?!\d)|\\g<\w+>)", re.ASCII)
 
@@ -52,8 +54,25 @@ def _group_names(pattern: re.Pattern[str], fields_info: _FieldsInfo) -> Sequence
     return ()
 
 
-def _expand(match: re.Match[str], templates: dict[str, str]) -> list[tuple[str, str]]:
-    return [(match.expand(name), match.expand(value)) for name, value in templates.items()]
+@lru_cache(256)
+def _filler(template: str) -> _Filler | None:
+    """Compile a template whose only escapes name groups. Python 3.11 would interpret it for each match."""
+    source, pieces = Source(), []
+    for place, piece in enumerate(_REFERENCE.split(template)):
+        if place % 2:
+            name = piece.strip("\\").removeprefix("g<").removesuffix(">")
+            pieces.append(f'match[{source.constant(int(name) if name.isdigit() else name)}] or ""')
+        elif "\\" in piece:
+            return None
+        elif piece:
+            pieces.append(source.constant(piece))
+    source.add(f"def fill(match): return f'{''.join(f'{{{piece}}}' for piece in pieces)}'")
+    fill: _Filler = source.load("fill")
+    return fill
+
+
+def _expand(match: re.Match[str], template: str) -> str:
+    return fill(match) if (fill := _filler(template)) else match.expand(template)
 
 
 @extractor(
@@ -89,7 +108,8 @@ def e_regex(
         elif isinstance(fields_info, list):
             pairs = [(name, each[0]) for name, each in zip(fields_info, pattern.finditer(field), strict=False)]
         else:
-            pairs = [pair for each in pattern.finditer(field) for pair in _expand(each, fields_info)]
+            matches, templates = pattern.finditer(field), fields_info.items()
+            pairs = [(_expand(each, name), _expand(each, value)) for each in matches for name, value in templates]
         pairs = [pair for pair in pairs if is_data_name(pair[0])]
     return [(pack_json, {name: text for name, text in pairs if text is not None})] if pack_json else pairs
 
@@ -236,22 +256,6 @@ def regex_replace(
             if number == count:
                 break
     return pattern.sub(replace, value, count=count)
-
-
-def _filler(template: str) -> Callable[[re.Match[str]], str] | None:
-    """Compile a template whose only escapes name groups. Python 3.11 would interpret it for each match."""
-    source, pieces = Source(), []
-    for place, piece in enumerate(_REFERENCE.split(template)):
-        if place % 2:
-            name = piece.strip("\\").removeprefix("g<").removesuffix(">")
-            pieces.append(f'match[{source.constant(int(name) if name.isdigit() else name)}] or ""')
-        elif "\\" in piece:
-            return None
-        elif piece:
-            pieces.append(source.constant(piece))
-    source.add(f"def fill(match): return f'{''.join(f'{{{piece}}}' for piece in pieces)}'")
-    fill: Callable[[re.Match[str]], str] = source.load("fill")
-    return fill
 
 
 @shortcut(regex_replace)
