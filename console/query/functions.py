@@ -77,10 +77,10 @@ def as_in_presto(node: exp.Expr) -> exp.Expr:
         case exp.Repeat():
             return call("repeat", exp.Array(expressions=[this]), _modest(node.args["times"]))
         case exp.Pad():
-            node.set("expression", _modest(node.expression))
+            node.set("expression", exp.cast(_modest(node.expression), "INT"))  # DuckDB pads to no BIGINT.
         case exp.GenerateSeries() if kind_of(argument("start")) == LONG:
             steps = exp.Abs(this=(node.args["end"] - node.args["start"]) / (argument("step") or 1))
-            node.set("end", call("modest", node.args["end"].copy(), steps))
+            node.set("end", call("modest", node.args["end"].copy(), exp.Floor(this=steps) + 1))
         case exp.RegexpExtract():
             matches = call("regexp_extract_all", node.this, node.expression, argument("group") or exp.Literal.number(0))
             return call("list_extract", matches, exp.Literal.number(1))

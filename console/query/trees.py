@@ -10,6 +10,8 @@ from console.query.problems import SqlProblem
 MAX_NODES = 20_000
 _MAX_WRITTEN_CHARACTERS = 500_000
 _MAX_COPIES = 2000
+_MAX_NESTED_INITCAPS = 4
+"""Writing out a few more takes sqlglot seconds, before there is anything to measure."""
 _COPIES_IN_MACROS = {
     **dict.fromkeys(("nullif", "text_number", "text_integer", "presto_split_to_map", "presto_json_scalar"), 2),
     **dict.fromkeys(("presto_split", "pairs_to_map"), 4),
@@ -45,9 +47,16 @@ class Growth:
 
     def measure(self, node: exp.Expr) -> None:
         """Call it from the inside out. It also sees what sqlglot repeats only when it writes DuckDB's SQL."""
+        if isinstance(node, exp.Initcap) and _initcaps_around(node) >= _MAX_NESTED_INITCAPS:
+            raise SqlProblem(_TOO_LONG, node)
         self._characters += len(to_sql(node, ErrorLevel.IGNORE))
         if self._characters > _MAX_WRITTEN_CHARACTERS:
             raise SqlProblem(_TOO_LONG, node)
+
+
+def _initcaps_around(node: exp.Expr) -> int:
+    outer = node.find_ancestor(exp.Initcap)
+    return 1 + _initcaps_around(outer) if outer else 0
 
 
 def check_macros(query: exp.Expr) -> None:

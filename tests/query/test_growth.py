@@ -33,6 +33,7 @@ def log(tmp_path_factory):
         ("array[", "1", "]", 25, "nested too deeply"),
         ("row(", "1", ")", 25, "nest at most 8 deep"),
         ("lpad(m, ", "1", ", 'x')", 25, "too long"),
+        ("initcap(", "m", ")", 25, "too long"),
         ("greatest(", "m", ", 'a')", 25, "too long"),
         ("date_format(", "at", ", '%Y')", 12, "too long"),
         ("(select m order by ", "m", ")", 20, "too long"),

@@ -122,6 +122,10 @@ def sql_cases(**cases):
         "select repeat(m, 2), lpad(m, 4, '0'), sequence(0, 90000, 50000) where n = 1",
         [[["GET"] * 2, "0GET", [0, 50000]]],
     ),
+    computed_lengths=(
+        "select lpad(m, n + 3, '0'), cardinality(sequence(1, 10000)) where n = 1",
+        [["0GET", 10000]],
+    ),
     unnest_of_a_map=(
         "select k, v from (select histogram(lower(m)) h), unnest(h) t(k, v) order by k",
         [["get", 2], ["put", 1]],
@@ -203,7 +207,7 @@ def test_parts_outside_the_range_are_not_opened_and_expired_events_not_shown(tmp
         ("select 1, cast(took as bigint)", "cast", "1.5"),
         ("select 1 / (n - n)", "select", "Division by zero"),
         ("select lpad(m, 20000, 'x')", "select", "longer than 10000"),
-        ("select sequence(1, 20000)", "select", "longer than 10000"),
+        ("select sequence(1, 10001)", "select", "longer than 10000"),
         ("select 1, split_part(m)", "split_part", "too few arguments"),
         ("select n order by 3", "3", "no column number 3"),
         ("select n limit 1000001", "1000001", "at most"),
