@@ -1,5 +1,7 @@
 """The `shardmill` command."""
 
+import io
+import os
 import sys
 from typing import Annotated
 
@@ -36,7 +38,16 @@ def _shardmill(
     """Transform logs on one machine or many, and deliver every event exactly once."""
 
 
+def _speak_unicode() -> None:
+    """Under an ASCII locale, Python could not even name a file or take an argument in another script."""
+    if sys.getfilesystemencoding() == "ascii":
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], {**os.environ, "PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+
+
 def main() -> None:
+    _speak_unicode()
     collector.defer()
     try:
         app(prog_name="shardmill")

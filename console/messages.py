@@ -8,10 +8,19 @@ import msgspec
 from shardmill.job.variables import hide_passwords
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_LONGEST_MESSAGE = 2000
 
 
 def say(message: str) -> None:
-    print(f"shardmill: {printable(hide_passwords(message))}", file=sys.stderr, flush=True)
+    print(f"shardmill: {printable(abridged(message))}", file=sys.stderr, flush=True)
+
+
+def abridged(message: str) -> str:
+    """Without passwords, and without the middle of a very long input that it quotes. The place and advice stay."""
+    shown, kept = hide_passwords(message), _LONGEST_MESSAGE // 5
+    if len(shown) <= _LONGEST_MESSAGE:
+        return shown
+    return f"{shown[:kept]}[… {len(shown) - 2 * kept:,} characters …]{shown[-kept:]}"
 
 
 def print_json(value: object) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import typer
 
-from console.checked_job import CheckedJob, check_job
+from console.authoring.scripts import check_in_time
+from console.checked_job import CheckedJob
 from console.local_workers import PoolSize
 from console.messages import count_of, excerpt, print_json, say
 from console.redis_choice import Server, job_redis, open_ledger
@@ -31,7 +32,7 @@ from shardmill.letters import LetterStore
 
 
 def run_live(path: Path, *, follow: bool, pool: PoolSize | None, as_json: bool) -> None:
-    run = _Run(check_job(path), pool, as_json, follow=follow)
+    run = _Run(check_in_time(path), pool, as_json, follow=follow)
     job, nothing_matches = run.checked.job, None
     try:
         run.checked.check_source(run.checked.reading(LIVE, follow=follow))
@@ -58,7 +59,7 @@ def run_live(path: Path, *, follow: bool, pool: PoolSize | None, as_json: bool) 
 def run_backfill(
     path: Path, start: str, end: str, *, again: bool, rate: str | None, workers: str | None, as_json: bool
 ) -> None:
-    checked = check_job(path)
+    checked = check_in_time(path)
     job = checked.job
     if job.source.time is None:
         raise InvalidInput("a backfill needs 'time' in the source, to know each record's time", str(job.document.path))
@@ -81,7 +82,7 @@ def run_backfill(
 
 
 def run_replay(path: Path, *, workers: str | None, as_json: bool) -> None:
-    run = _Run(check_job(path), PoolSize.parse(workers), as_json, only_if_none=workers is None)
+    run = _Run(check_in_time(path), PoolSize.parse(workers), as_json, only_if_none=workers is None)
     job = run.checked.job
     with job_redis(job) as server:
         lane = Lane(open_ledger(job, server), REPLAY, Claim())

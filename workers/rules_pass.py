@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from shardmill.batch import Batch, Payload, Piece
+from shardmill.budget import Outrun, cpu_budget
 from shardmill.events import parse_event
 from shardmill.formats.cutting import in_memory, slices
 from shardmill.ledger.attempt import Verdict
@@ -16,7 +17,6 @@ from shardmill.rules import Context, Outcome, Program
 from shardmill.sources.message_format import TIMESTAMP, Framed
 from shardmill.sources.protocol import Source
 from shardmill.transform import SLICE_BYTES, Transform, Transformed, letter_for
-from workers.budget import Outrun, cpu_budget
 from workers.record_limits import TOO_LONG, seconds_for, too_slow
 
 

@@ -15,8 +15,8 @@ from console.alerts.validation import MAX_RULES, parse_rule
 from console.monitoring import Monitor
 from shardmill.errors import InvalidInput
 from shardmill.job.settings import BadSetting
+from shardmill.job.variables import VARIABLE
 from shardmill.ledger.alerts import FILE_RULES, AlertLedger
-from shardmill.rules.resource_requests import VARIABLE
 
 _SAVED = "saved:"
 _MAX_SILENCES = 200

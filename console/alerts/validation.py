@@ -14,7 +14,7 @@ from console.monitoring import FIGURES
 from shardmill.errors import InvalidInput, suggestion
 from shardmill.job.settings import BadSetting
 from shardmill.job.units import seconds
-from shardmill.rules.resource_requests import VARIABLE
+from shardmill.job.variables import VARIABLE
 
 MAX_RULES = 100
 _MAX_URLS = 10

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 import yaml
 
-from shardmill.errors import suggestion
 from shardmill.job.document import Document, read_text
 from shardmill.job.settings import BadSetting, Settings, convert
 from shardmill.job.units import moment
+from shardmill.rules.runtime import no_such_target
 
 FORMAT = 1
 DEFAULT_CLOCK = datetime(2026, 7, 1, tzinfo=UTC)
@@ -134,8 +134,7 @@ def read_cases(path: Path, targets: list[str]) -> list[PlacedCase]:
         cases = convert(loader.construct_document(root), _Cases).cases
         for index, case in enumerate(cases):
             for name in case.expect.keys() - targets:
-                advice = suggestion(name, targets) or f"; its targets are {', '.join(targets)}"
-                raise BadSetting(f"the job has no target '{name}'{advice}", "cases", index, "expect", name)
+                raise BadSetting(no_such_target(name, targets), "cases", index, "expect", name)
     [listing] = [value for key, value in root.value if key.value == "cases"]  # type: ignore[union-attr]
     return [
         PlacedCase(case, f"{path}:{node.start_mark.line + 1}") for case, node in zip(cases, listing.value, strict=True)

@@ -1,7 +1,7 @@
 """Validates a job and its script, and reaches each store that they name. Nothing is changed."""
 
-import os
 import shutil
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from console.authoring.scripts import compile_budget
 from console.checked_job import CheckedJob
 from console.messages import count_of
 from shardmill.batch import LIVE
-from shardmill.errors import InvalidInput, ShardmillError, Unavailable, suggestion
+from shardmill.errors import InvalidInput, ShardmillError, Unavailable
 from shardmill.job.document import read_text
 from shardmill.job.file import Job, load_job
 from shardmill.job.spec import Spec
@@ -25,6 +25,7 @@ from shardmill.job.variables import hide_passwords
 from shardmill.resources import Loader
 from shardmill.rules import compile_rules
 from shardmill.rules.resource_requests import FileRequest, ObjectRequest, Request, SqlRequest
+from shardmill.rules.runtime import no_such_target
 from sinks import build_targets
 from sinks.folders import check_folder
 from sinks.protocol import Placement, Target
@@ -125,8 +126,7 @@ def _check_script(job: Job) -> Iterator[Finding]:
             yield _error("rules", error)
     else:
         for name, line in lacking.items():
-            advice = suggestion(name[:100], targets) or f"; its targets are {', '.join(targets)}"
-            yield Finding("rules", "error", f"{path}:{line}: the job has no target '{name}'{advice}", 2)
+            yield Finding("rules", "error", f"{path}:{line}: {no_such_target(name, targets)}", 2)
         if not lacking:
             yield Finding("rules", "ok", f"{path} compiles" if path else "none, so events are copied unchanged")
     yield from loader.findings.values()

@@ -8,20 +8,20 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import groupby, islice
 
 import msgspec
 
 from console.authoring.parting import Parting, find_parting
 from console.authoring.records import Input, Record
 from shardmill.batch import LIVE, Batch
+from shardmill.budget import Outrun, cpu_budget
 from shardmill.events import Event, parse_event, text_of
 from shardmill.letters import Stage
 from shardmill.rules import Context, Outcome, Program
 from shardmill.rules.watching import Missed, WatchedProgram, interrupted_site
 from shardmill.sources.protocol import Source
 from shardmill.transform import Transform
-from workers.budget import Outrun, cpu_budget
 from workers.record_limits import TOO_LONG, seconds_for, too_slow
 
 _EXPLAIN_SECONDS = 1
@@ -85,10 +85,28 @@ class Previewer:
     def of_records(self, records: Iterable[Record]) -> Iterator[RecordPreview]:
         return self._previews(records, self.source)
 
-    def _previews(self, records: Iterable[Record], source: Source) -> Iterator[RecordPreview]:
-        watched = WatchedProgram(self.program)
-        transform = Transform(source, watched, Batch(LIVE, self.clock, [], self.hostname))
-        for index, record in enumerate(records):
+    def in_bulk(self, records: Iterable[Record]) -> Iterator[Outcome | RecordPreview]:
+        """One outcome for each piece in which nothing failed or missed, and previews for the records of the others."""
+        transform, watched, first = self._transform(self.source, self.program), WatchedProgram(self.program), 0
+        for piece, grouped in groupby(records, lambda record: record.piece):
+            group = list(grouped)
+            whole = Record(piece, group[0].offset, b"".join(record.data for record in group))
+            outcome, error = self._run(transform, whole, Context(self.clock, "preview", first))
+            if error or outcome.misses or outcome.records != len(group):
+                yield from self._previews(group, self.source, watched, first)
+            else:
+                yield outcome
+            first += len(group)
+
+    def _transform(self, source: Source, program: Program) -> Transform:
+        return Transform(source, program, Batch(LIVE, self.clock, [], self.hostname))
+
+    def _previews(
+        self, records: Iterable[Record], source: Source, watched: WatchedProgram | None = None, first: int = 0
+    ) -> Iterator[RecordPreview]:
+        watched = watched or WatchedProgram(self.program)
+        transform = self._transform(source, watched)
+        for index, record in enumerate(records, first):
             watched.forget()
             outcome, error = self._run(transform, record, Context(self.clock, "preview", index))
             event = _as_read(transform, record) if watched.entered is None else watched.entered

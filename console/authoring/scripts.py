@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from console.checked_job import CheckedJob, check_job
+from shardmill.budget import Outrun, cpu_budget
 from shardmill.errors import InvalidInput
 from shardmill.resources import Loader
 from shardmill.rules import Program, compile_rules
-from workers.budget import Outrun, cpu_budget
 
 _COMPILE_SECONDS = 20
-"""Calls on constants run at compile time, where they may backtrack. Large look-up tables must fit too."""
+"""Calls on constants run at compile time, where they may backtrack. Loading look-up tables does not count."""
 
 
 @contextmanager
@@ -28,6 +28,11 @@ def script_program(text: str, file: str, folder: Path, parameters: Mapping[str, 
     """A script on its own, which may name any target. Resource functions read from `folder`."""
     with compile_budget(file):
         return compile_rules(text, file=file, resources=Loader(folder, parameters))
+
+
+def check_in_time(path: Path) -> CheckedJob:
+    with compile_budget(str(path)):
+        return check_job(path)
 
 
 def job_program(path: Path) -> tuple[CheckedJob, Program]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from console.commands.options import AsJson, JobFile
-from console.messages import count_of, say
+from console.messages import abridged, count_of, say
 from shardmill.errors import InvalidInput
 
 app = typer.Typer()
@@ -87,14 +87,14 @@ def preview(
 
     records = input.records(previewer.source) if input else source_records(checked)
     most = (0 if as_json and input else _FIRST_RECORDS) if limit is None else limit
-    previews = previewer.of_records(islice(records, most or None))
+    taken = islice(records, most or None)
     if as_json:
-        print_as_json(previews, script)
+        print_as_json(previewer.in_bulk(taken), script)
     else:
         from console.authoring.preview_view import PreviewView
         from console.authoring.terminal import Terminal
 
-        PreviewView(script, Terminal()).print_all(previews)
+        PreviewView(script, Terminal()).print_all(previewer.of_records(taken))
     if limit is None and next(records, None):
         say(f"these are the first {most} records; --limit N takes more, and --limit 0 all")
 
@@ -117,7 +117,7 @@ def check(job: JobFile) -> None:
     terminal, errors = Terminal(), []
     for finding in check_everything(job):
         style = {"ok": "green", "warning": "yellow", "error": "bold red"}[finding.state]
-        terminal.line((f"{finding.state:<8}", style), (f"{finding.item}: ", "bold"), finding.detail)
+        terminal.line((f"{finding.state:<8}", style), (f"{finding.item}: ", "bold"), abridged(finding.detail))
         errors += [finding] * bool(finding.exit_status)
     if errors:
         worst = max(errors, key=lambda finding: finding.exit_status)

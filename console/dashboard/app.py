@@ -23,10 +23,10 @@ from console.dashboard.rendering import render
 from console.dashboard.site import NeverRan, OutOfReach, Site
 from console.dashboard.views import alerts, failures, figures, queries, rules
 from console.dashboard.visit import Visit, cause_of
+from console.messages import abridged
 from console.monitoring import UnknownJob
 from console.query.problems import OverLimit
 from shardmill.errors import InvalidInput, ShardmillError
-from shardmill.job.variables import hide_passwords
 
 View = Callable[[Visit], object]
 """It returns a response, or what to send as JSON."""
@@ -129,7 +129,7 @@ def _answer(view: View, visit: Visit) -> Response:
             with suppress(ShardmillError, OSError):
                 visit.site.private.revive()
         status, heading = next(problem for kind, problem in _PROBLEMS.items() if isinstance(error, kind))
-        return _problem(visit, status, heading, hide_passwords(cause_of(error)))
+        return _problem(visit, status, heading, cause_of(error))
     return answer if isinstance(answer, Response) else _json(answer)
 
 
@@ -139,6 +139,7 @@ def _wants_page(visit: Visit) -> bool:
 
 
 def _problem(visit: Visit, status: int, heading: str, cause: str) -> Response:
+    cause = abridged(cause)
     if _wants_page(visit):
         return render(visit, "problem", status=status, heading=heading, cause=cause)
     if visit.request.url.path == HEALTH_PATH:  # It needs no login, so it names no address.

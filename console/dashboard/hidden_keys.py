@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from shardmill.rules.resource_requests import VARIABLE
+from shardmill.job.variables import VARIABLE
 
 _SECRET_PARAMETERS = {
     "res_rds_mysql": {2: "password"},

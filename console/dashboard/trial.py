@@ -19,10 +19,10 @@ from console.authoring.scripts import compile_budget
 from console.checked_job import CheckedJob
 from console.dashboard.hidden_keys import restore
 from console.dashboard.trials import SECONDS, Answer, Order, Problem
+from console.messages import abridged
 from shardmill.errors import InvalidInput, ShardmillError
 from shardmill.job.file import Job, load_job
 from shardmill.job.spec import Spec
-from shardmill.job.variables import hide_passwords
 from shardmill.resources import Snapshot
 from shardmill.rules import compile_rules
 from shardmill.rules.resource_requests import Request
@@ -83,14 +83,16 @@ def _answer(order: Order) -> bytes:
             return answer
         problem = Problem(f"the preview is larger than {_MOST_ANSWER_BYTES >> 20} MB; try fewer records")
     except ShardmillError as error:
-        problem = Problem(hide_passwords(str(error)))
+        problem = Problem(abridged(str(error)))
         if isinstance(error, InvalidInput) and Path(error.file or "").stem == _SCRIPT:
-            problem = Problem(error.cause, error.line, error.column)
+            problem = Problem(abridged(error.cause), error.line, error.column)
     return msgspec.json.encode(Answer(problem=problem))
 
 
 if __name__ == "__main__":
     signal.alarm(SECONDS + 5)  # In case the dashboard is no longer there to end it.
     if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
+        allowed = resource.getrlimit(resource.RLIMIT_DATA)[0]
+        if not 0 <= allowed <= _MOST_MEMORY:  # A lower cap may not be raised.
+            resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
     sys.stdout.buffer.write(_answer(msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Order)))

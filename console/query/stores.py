@@ -13,11 +13,12 @@ from console.monitoring import Monitor
 from console.monitoring.records import metric_rows
 from console.query.rows import Field, MemoryRows, Range, Rows, Scan, identifier, joined_lines, literal
 from console.redis_choice import existing_ledger
-from shardmill.errors import InvalidInput, suggestion
+from shardmill.errors import InvalidInput
 from shardmill.job.file import Job
 from shardmill.job.variables import resolve_path
 from shardmill.logstore.layout import EXTRA, RESERVED, TIME, common_kinds, json_lines
 from shardmill.logstore.manifest import is_store, open_manifest
+from shardmill.rules.runtime import no_such_target
 from sinks import build_targets
 from sinks.files import Files
 from sinks.logstore import Logstore
@@ -59,8 +60,7 @@ def _rows_of(targets: Mapping[str, Target], folder: Path, name: str) -> Rows:
         case Files(format="jsonl") as files:
             return FileRows(resolve_path(files.root, folder), name, tuple(targets))
         case None:
-            advice = suggestion(name, [*targets, "metrics"]) or f"; its targets are {', '.join(targets)}"
-            raise InvalidInput(f"the job has no target '{name}'{advice}")
+            raise InvalidInput(no_such_target(name, targets, "metrics"))
     raise InvalidInput(f"the target '{name}' cannot be queried: only a logstore and JSON Lines files can")
 
 

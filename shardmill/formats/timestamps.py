@@ -1,19 +1,21 @@
 """The time that a record carries."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from math import floor
-from zoneinfo import ZoneInfo
 
 from shardmill.job.settings import BadSetting, Settings
+from shardmill.rules.functions.zones import to_zone
 
 
 def compile_setting(pattern: str, key: str) -> re.Pattern[str]:
     try:
-        return re.compile(pattern)
+        with warnings.catch_warnings(action="ignore"):
+            return re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
         raise BadSetting(f"invalid regular expression: {error}", key) from None
 
@@ -45,13 +47,9 @@ class RecordTime(Settings, frozen=True):
 
     def timezone(self) -> tzinfo:
         try:
-            if self.zone.upper() in ("UTC", "Z"):
-                return UTC
-            if self.zone.startswith(("+", "-")):
-                return datetime.strptime(self.zone, "%z").tzinfo or UTC
-            return ZoneInfo(self.zone)
-        except (KeyError, ValueError, OSError):
-            raise BadSetting(f"unknown time zone '{self.zone}'; write Europe/Oslo, UTC or '+08:00'", "zone") from None
+            return to_zone(self.zone) or UTC
+        except ValueError as error:
+            raise BadSetting(str(error), "zone") from None
 
 
 _NAMED_FORMATS = ("iso8601", "iso", "rfc3339", "epoch")

@@ -1,5 +1,6 @@
 """The part of a job that travels through Redis, so that a worker needs no job file."""
 
+import gc
 from typing import Any, Literal
 
 import msgspec
@@ -31,4 +32,6 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     def with_resources(self, loader: Loader) -> "Spec":
         """Check the script against the resources as they are now, and take these in."""
         self.compile(loader)
-        return msgspec.structs.replace(self, resources=loader.snapshot())
+        if resources := loader.snapshot():
+            gc.collect()  # A program refers to itself, so its copy of each table would stay for long.
+        return msgspec.structs.replace(self, resources=resources)

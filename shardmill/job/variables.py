@@ -6,12 +6,12 @@ from pathlib import Path
 
 from shardmill.errors import NotEquipped
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*\}")
 _URL_PASSWORD = re.compile(r"(?<=://)([^:/@\s]*):\S*@|\b(password)=[^&\s]*", re.IGNORECASE)
 
 
 def expand(text: str) -> str:
-    return _VARIABLE.sub(lambda found: _value_of(found[1]), text)
+    return VARIABLE.sub(lambda found: _value_of(found[0][2:-1]), text)
 
 
 def _value_of(name: str) -> str:

@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 
 from shardmill.errors import NotEquipped
-from shardmill.job.variables import expand, hide_passwords
-from shardmill.rules.resource_requests import VARIABLE, Request
+from shardmill.job.variables import VARIABLE, expand, hide_passwords
+from shardmill.rules.resource_requests import Request
 
 _EXTRAS = {"boto3": "s3", "botocore": "s3", "psycopg": "postgres", "pymysql": "mysql"}
 

@@ -7,6 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import Protocol
 
+from shardmill.budget import off_budget
 from shardmill.errors import InvalidInput, Unavailable
 from shardmill.resources.content import check_size
 from shardmill.resources.failures import reason
@@ -16,8 +17,6 @@ from shardmill.resources.snapshot import pack
 from shardmill.resources.sql_table import SqlTable
 from shardmill.rules.resource_requests import FileRequest, ObjectRequest, Request, SqlRequest
 from shardmill.rules.resource_scope import parameter_text
-
-MAX_SNAPSHOT_BYTES = 256 * 1024 * 1024
 
 
 class Origin(Protocol):
@@ -40,7 +39,8 @@ class _Entry:
         """Try to load, set when to try next, and tell whether the data changed."""
         schedule = self.request.schedule
         try:
-            data = self.origin.load()
+            with off_budget():
+                data = self.origin.load()
             check_size(len(data or b""))
         except Exception as error:
             self.problem = f"cannot read {self.origin.name}: {reason(error, self.request)}"
@@ -91,9 +91,6 @@ class Loader:
 
     def compiled(self, parameters: Mapping[str, str], requests: Sequence[Request]) -> None:
         entries = {request.key: self._fetched[request.key] for request in requests}
-        if sum(len(entry.data) for entry in entries.values()) > MAX_SNAPSHOT_BYTES:
-            names = ", ".join(entry.origin.name for entry in entries.values())
-            raise InvalidInput(f"together, {names} are larger than the limit of {MAX_SNAPSHOT_BYTES // 2**20} MiB")
         self._fetched, self._in_use = dict(entries), (parameters, entries)
 
     def snapshot(self) -> dict[str, bytes]:

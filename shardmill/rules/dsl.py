@@ -1,9 +1,13 @@
 """The front end for the DSL, which is Python syntax. A script is parsed and checked, and never evaluated."""
 
 import ast
+import io
 import math
+import tokenize
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from shardmill.errors import InvalidInput, suggestion
@@ -54,6 +58,7 @@ _ADVICE: dict[type[ast.AST], str] = {
 
 def parse(text: str, binder: Binder) -> plan.Block:
     source = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    _check_size(source, binder.file)
     try:
         # Scripts write regex escapes in plain strings, which Python keeps but warns of.
         with warnings.catch_warnings(action="ignore"):
@@ -66,6 +71,24 @@ def parse(text: str, binder: Binder) -> plan.Block:
         raise InvalidInput("the script is nested too deeply", binder.file, 1) from None
     reader = _Reader(binder)
     return plan.Block([reader.statement(node) for node in module.body])
+
+
+def _check_size(source: str, file: str) -> None:
+    """Python's parser takes hundreds of bytes for each token, so this comes first."""
+    if len(source) > limits.MAX_SCRIPT_LENGTH:
+        raise InvalidInput(limits.script_too_long(limits.MAX_SCRIPT_LENGTH, "characters"), file)
+    if len(source) > limits.MAX_SCRIPT_TOKENS:
+        with suppress(tokenize.TokenError, SyntaxError):  # The parser words these better.
+            tokens = tokenize.generate_tokens(io.StringIO(source, newline=None).readline)
+            written = (token for token in tokens if token.string.strip() and token.type != tokenize.COMMENT)
+            if beyond := next(islice(written, limits.MAX_SCRIPT_TOKENS, None), None):
+                cause = limits.script_too_long(limits.MAX_SCRIPT_TOKENS, "names, values and signs")
+                raise InvalidInput(cause, file, beyond.start[0])
+
+
+def _operations_in(node: Node) -> int:
+    """A field that is extracted is tested, stored and cleared, each with code of its own."""
+    return 1 + 3 * len(node.names) if isinstance(node, plan.Capture) else not isinstance(node, Constant)
 
 
 def _site(node: ast.expr | ast.stmt, function: str = "") -> Site:
@@ -87,6 +110,7 @@ def _dict(*items: object) -> dict[object, object]:
 class _Reader:
     def __init__(self, binder: Binder) -> None:
         self._binder = binder
+        self._calls = self._operations = 0
 
     def _refusal(self, node: ast.expr | ast.stmt, cause: str | None = None) -> InvalidInput:
         general = "this is not allowed; a script is made of function calls, literals and comparisons"
@@ -98,6 +122,9 @@ class _Reader:
         step = self._node(node.value, 0, False)
         if not isinstance(step, Step):
             raise self._refusal(node, "this gives a value but does nothing; use it inside a call such as e_set or e_if")
+        self._operations += sum(map(_operations_in, plan.walk(step)))
+        if self._operations > limits.MAX_OPERATIONS:
+            raise self._refusal(node, limits.script_too_long(limits.MAX_OPERATIONS, "operations"))
         return step
 
     def _value(self, node: ast.expr, depth: int, in_branch: bool) -> Expr:
@@ -160,6 +187,9 @@ class _Reader:
 
     def _call(self, node: ast.Call, name: str, depth: int, in_branch: bool) -> Node:
         site = _site(node, name)
+        self._calls += 1
+        if self._calls > limits.MAX_CALLS:
+            raise self._refusal(node, limits.script_too_long(limits.MAX_CALLS, "calls"))
         inner = self._binder.find(site).branches or in_branch
         positional = [self._node(argument, depth + 1, inner) for argument in node.args]
         keywords: dict[str, Node] = {}

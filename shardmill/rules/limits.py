@@ -2,6 +2,16 @@
 
 import re
 
+MAX_SCRIPT_LENGTH = 1 << 20
+"""Characters in a script."""
+MAX_SCRIPT_TOKENS = 200_000
+"""Names, values and signs in a script. Most of them may be in constant lists and dicts, which cost little."""
+MAX_CALLS = 5_000
+"""Calls in a DSL script. Python takes up to 90 KB to compile the code for each."""
+MAX_OPERATIONS = 50_000
+"""What the calls of a DSL script come to, since one query string or grok pattern may stand for many."""
+MAX_SPL_WORDS = 15_000
+"""Names, keywords and operators in an SPL script."""
 MAX_SCRIPT_DEPTH = 40
 """Calls, operators and brackets inside one another."""
 MAX_SPLITS = 100
@@ -24,6 +34,10 @@ MAX_UNROLLED_ITEMS = 200_000
 """Items that counted repeats add to a regular expression when they are written out."""
 
 _PATTERN_PART = re.compile(r"\\[pP]\{\^?\w+\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{\s*+([0-9]{1,10})|\S", re.DOTALL)
+
+
+def script_too_long(limit: int, what: str) -> str:
+    return f"the script has more than the limit of {limit:,} {what}; move data to a look-up table, or split the job"
 
 
 def check_length(length: int) -> None:

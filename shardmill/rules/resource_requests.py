@@ -1,11 +1,11 @@
 """What a script asks of the outside world. Texts are as the script wrote them, with `${NAME}` unresolved."""
 
 import hashlib
-import re
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*\}")
+MAX_SNAPSHOT_BYTES = 256 << 20
+"""All the resources of one script."""
 Format = Literal["csv", "json", "text", "binary"]
 
 

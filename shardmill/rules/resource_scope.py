@@ -6,7 +6,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-from shardmill.rules.resource_requests import VARIABLE, Request
+from shardmill.job.variables import VARIABLE
+from shardmill.rules.resource_requests import MAX_SNAPSHOT_BYTES, Request
 from shardmill.rules.values import to_text
 
 WITHHELD = "${withheld}"
@@ -73,6 +74,7 @@ class Scope:
         self._readings: list[_Reading] = []
         self._secret_names: set[str] = set()
         self._requests: list[Request] = []
+        self._sizes: dict[str, int] = {}
 
     def __enter__(self) -> "Scope":
         return self
@@ -113,4 +115,9 @@ class Scope:
         if self._store is None:
             raise ValueError("files and stores can be read only by the rules of a job")
         self._requests.append(request)
-        return self._store.fetch(request)
+        data = self._store.fetch(request)
+        self._sizes[request.key] = len(data)
+        if sum(self._sizes.values()) > MAX_SNAPSHOT_BYTES:
+            most = MAX_SNAPSHOT_BYTES >> 20
+            raise ValueError(f"together, the script's resources are larger than the limit of {most} MiB")
+        return data

@@ -3,19 +3,23 @@
 import csv
 import re
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import accumulate, compress, islice
+from itertools import accumulate, islice
 from typing import TypeAlias
 
 import msgspec
 
+from shardmill.budget import off_budget
 from shardmill.errors import suggestion
 from shardmill.rules.values import brief, stored, to_json, to_name
 
 MAX_TABLE_ROWS = 2_000_000
 MAX_TABLE_SIZE = 128 * 1024 * 1024
 """Characters in all cells, plus four for each cell."""
+_MOST_ROWS_IN_A_DICT = 500_000
+"""A dict is the quickest index, and beyond this it takes too much memory."""
 _ROWS_AT_ONCE = 1000
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 
@@ -85,7 +89,9 @@ class Table:
 
     def finder(self, names: tuple[str, ...]) -> Finder:
         if names not in self._finders:
-            self._finders[names] = _index([self.column(name) for name in names], self.ignores_case)
+            columns = [self.column(name) for name in names]
+            with off_budget() if _is_large(columns[0]) else nullcontext():
+                self._finders[names] = _index(columns, self.ignores_case)
         return self._finders[names]
 
 
@@ -94,31 +100,65 @@ def no_such_column(name: str, known: Sequence[str]) -> ValueError:
     return ValueError(f"the table has no column {brief(name)}{hint}")
 
 
+class _CompactIndex:
+    """Like a dict from keys to rows, but it holds only the rows' numbers: 16 bytes at most for each, not 130."""
+
+    def __init__(self, rows: int, key_of: Callable[[int], Hashable]) -> None:
+        self._slots, self._key_of = array("i", [-1]) * (1 << (2 * rows).bit_length()), key_of
+
+    def _place(self, key: Hashable) -> int:
+        slots, mask = self._slots, len(self._slots) - 1
+        place = hash(key) & mask
+        while slots[place] >= 0 and self._key_of(slots[place]) != key:
+            place = (place + 1) & mask
+        return place
+
+    def setdefault(self, key: Hashable, row: int) -> None:
+        if self._slots[place := self._place(key)] < 0:
+            self._slots[place] = row
+
+    def get(self, key: Hashable, default: int | None = None) -> int | None:
+        row = self._slots[self._place(key)]
+        return default if row < 0 else row
+
+
+def _is_large(column: Column) -> bool:
+    return len(column.bounds) - 1 > _MOST_ROWS_IN_A_DICT
+
+
+def _empty_index(column: Column, key_of: Callable[[int], Hashable]) -> dict[Hashable, int] | _CompactIndex:
+    return _CompactIndex(len(column.bounds), key_of) if _is_large(column) else {}
+
+
 def _index(columns: Sequence[Column], ignores_case: bool) -> Finder:
-    fold = str.lower if ignores_case else str
+    fold, first = str.lower if ignores_case else str, columns[0]
     if len(columns) == 1:
-        first_rows: dict[str, int] = {}
+        first_rows = _empty_index(first, lambda row: fold(first[row]))
         star = None
-        for row, key in enumerate(map(fold, columns[0])):
+        for row, key in enumerate(map(fold, first)):
             if key == "*":
                 star = row
                 break  # No later row can be the first to match.
             first_rows.setdefault(key, row)
         return lambda values: first_rows.get(fold(values[0]), star)
 
-    # One index for each arrangement of stars, over the cells that are not stars.
-    indexes: dict[tuple[bool, ...], dict[tuple[str, ...], int]] = {}
+    rows = _empty_index(first, lambda row: tuple(fold(column[row]) for column in columns))
+    starred: set[tuple[int, ...]] = set()
     for row, cells in enumerate(zip(*(map(fold, column) for column in columns), strict=True)):
-        compared = tuple(map("*".__ne__, cells))
-        indexes.setdefault(compared, {}).setdefault(tuple(compress(cells, compared)), row)
+        starred.add(tuple(place for place, cell in enumerate(cells) if cell == "*") if "*" in cells else ())
+        rows.setdefault(cells, row)
 
     def find(values: Sequence[str]) -> int | None:
-        folded, first = list(map(fold, values)), None
-        for compared, rows in indexes.items():
-            row = rows.get(tuple(compress(folded, compared)))
-            if row is not None and (first is None or row < first):
-                first = row
-        return first
+        """Look once for each arrangement of stars that the table has."""
+        folded, earliest = list(map(fold, values)), None
+        for places in starred:
+            cells = folded.copy()
+            for place in places:
+                cells[place] = "*"
+            row = rows.get(tuple(cells))
+            if row is not None and (earliest is None or row < earliest):
+                earliest = row
+        return earliest
 
     return find
 

@@ -1,4 +1,5 @@
 import ast
+import sys
 
 import pytest
 from hypothesis import given
@@ -95,3 +96,10 @@ def test_a_script_that_cannot_be_searched_for_keys_is_not_shown():
 def test_the_line_of_an_exception_shows_no_key_of_this_or_an_earlier_script():
     assert hide_in_line(KEYED.splitlines()[2], KEYED) == '    "${HIDDEN_1}", mode="ECB"))'
     assert hide_in_line('e_set("a", aes_encrypt(v("b"), "an earlier key"))', KEYED) == 'e_set("a", aes_encrypt(…'
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is its memory capped")
+def test_a_preview_works_under_a_lower_cap_on_memory_than_its_own(monkeypatch, job):
+    monkeypatch.setattr(trials, "COMMAND", ["prlimit", f"--data={2 << 30}", *trials.COMMAND])
+    answer = trials.try_script(trials.Order("KEEP", "a\n", 1, str(job.configure().folder / "job.yaml")))
+    assert (answer.problem, len(answer.records)) == (None, 1)

@@ -3,19 +3,23 @@ from shardmill.formats.cutting import MAX_RECORD_BYTES
 from shardmill.job import yaml_loader
 from shardmill.job.document import MAX_FILE_BYTES
 from shardmill.resources.content import MAX_RESOURCE_BYTES
-from shardmill.resources.loader import MAX_SNAPSHOT_BYTES
+from shardmill.rules import limits
+from shardmill.rules.resource_requests import MAX_SNAPSHOT_BYTES
 from shardmill.rules.tables import MAX_TABLE_ROWS
 from shardmill.sources.s3.reader import MAX_OBJECTS
 from tests.support import ROOT
 
 STATED = {
-    "A job file, script or test file": f"{MAX_FILE_BYTES >> 20} MB",
+    "A job file or test file": f"{MAX_FILE_BYTES >> 20} MB",
     "YAML, with its aliases written out": f"{yaml_loader.MAX_VALUES:,} values, {yaml_loader.MAX_CHARACTERS >> 20} MB",
     "A record, also one of several lines": f"{MAX_RECORD_BYTES >> 20} MB",
     "A CSV header": f"{MAX_COLUMNS:,} columns",
     "Objects that one S3 job knows": f"{MAX_OBJECTS:,}",
     "One resource, after decompression": f"{MAX_RESOURCE_BYTES >> 20} MB",
     "All resources of a script": f"{MAX_SNAPSHOT_BYTES >> 20} MB",
+    "Length": f"{limits.MAX_SCRIPT_LENGTH:,} characters; {limits.MAX_SCRIPT_TOKENS:,} names",
+    "A DSL script": f"{limits.MAX_CALLS:,} calls, which may come to {limits.MAX_OPERATIONS:,} operations",
+    "An SPL script": f"{limits.MAX_SPL_WORDS:,} names",
     "Rows in a table": f"{MAX_TABLE_ROWS:,}",
 }
 

@@ -1,7 +1,6 @@
 """Reading, setting, removing and renaming fields."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Annotated
 
 from shardmill.events import Event, text_of
@@ -58,11 +57,28 @@ def _pick(patterns: Sequence[object], regex: object, new_name: str | None = None
     tests = [compile_pattern(text).fullmatch for text, literal in zip(texts, literals, strict=True) if literal is None]
     if not tests:
         return plan.Move(names.__contains__, list(names), new_name)
+    if len(texts) == 1:
+        return plan.Move(_remembering(tests[0]), None, new_name)
     return plan.Move(_remembering(lambda name: name in names or any(test(name) for test in tests)), None, new_name)
 
 
-def _remembering(test: Callable[[str], bool]) -> Callable[[str], bool]:
-    return lru_cache(_REMEMBERED_NAMES)(test)
+class _Verdicts(dict[str, bool]):
+    """Keeps the first names. A cache of the latest would never hit on an event with more fields than it holds."""
+
+    __slots__ = ("test",)
+    test: Callable[[str], object]
+
+    def __missing__(self, name: str) -> bool:
+        verdict = bool(self.test(name))
+        if len(self) < _REMEMBERED_NAMES:
+            self[name] = verdict
+        return verdict
+
+
+def _remembering(test: Callable[[str], object]) -> Callable[[str], bool]:
+    verdicts = _Verdicts()
+    verdicts.test = test
+    return verdicts.__getitem__
 
 
 def _dropping(patterns: Sequence[object], regex: object) -> list[plan.Move]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
+from shardmill.rules import limits
 from shardmill.rules.plan import Site
 from shardmill.rules.values import brief
 from shardmill.scanning import UNSIGNED_NUMBER
@@ -65,9 +66,23 @@ def _scan(text: str) -> Iterator[Token]:
     yield Token("end", "", line, len(text) - line_start + 1)
 
 
+def _within_limits(tokens: Iterator[Token]) -> Iterator[Token]:
+    words = 0
+    for earlier, token in enumerate(tokens):
+        words += token.kind not in ("string", "number", "end") and token.key not in ("(", ")", ",")
+        if words > limits.MAX_SPL_WORDS:
+            raise Refusal(token, limits.script_too_long(limits.MAX_SPL_WORDS, "names, keywords and operators"))
+        if earlier >= limits.MAX_SCRIPT_TOKENS and token.kind != "end":
+            raise Refusal(token, limits.script_too_long(limits.MAX_SCRIPT_TOKENS, "names, values and signs"))
+        yield token
+
+
 class Tokens:
     def __init__(self, text: str) -> None:
-        self._all = list(_scan(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")))
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        if len(text) > limits.MAX_SCRIPT_LENGTH:
+            raise Refusal(Token("end", "", 1, 1), limits.script_too_long(limits.MAX_SCRIPT_LENGTH, "characters"))
+        self._all = list(_within_limits(_scan(text)))
         self.position = 0
 
     def peek(self, ahead: int = 0) -> Token:

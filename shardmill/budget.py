@@ -30,3 +30,14 @@ def cpu_budget(seconds: float) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+@contextmanager
+def off_budget() -> Iterator[None]:
+    """Stop the clock for work that is done once and that no event is to blame for, such as generating code."""
+    left = {timer: signal.setitimer(timer, 0)[0] for timer in (signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)}
+    try:
+        yield
+    finally:
+        for timer, seconds in left.items():
+            signal.setitimer(timer, seconds)
