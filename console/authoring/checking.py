@@ -1,7 +1,7 @@
 """Validates a job and its script, and reaches each store that they name. Nothing is changed."""
 
-import shutil
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
