@@ -6,7 +6,7 @@ from shardmill.budget import Outrun, cpu_budget, off_budget
 from shardmill.errors import InvalidInput
 from shardmill.rules import compile_rules, limits
 from shardmill.rules.patterns import compile_pattern
-from tests.rules.support import run
+from tests.rules.support import CONTEXT, run
 
 QUERY = " or ".join(f"a=={number}" for number in range(3000))
 GROUPS = "".join(f"(?P<g{number}>.)" for number in range(90))
@@ -71,3 +71,9 @@ def test_a_pattern_that_cannot_be_compiled_is_refused_in_time_and_in_few_words(p
     with cpu_budget(10), pytest.raises(ValueError, match="is not a valid regular expression") as refusal:
         compile_pattern(pattern)
     assert len(str(refusal.value)) < 300
+
+
+def test_writing_a_long_script_s_code_does_not_count_against_an_event():
+    program = compile_rules("".join(f'e_kv("m{number}")\n' for number in range(2000)))
+    with cpu_budget(0.05):
+        assert program.run_columns({"m": ["1"]}, CONTEXT).failures == []

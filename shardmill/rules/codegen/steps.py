@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
+from shardmill.budget import off_budget
 from shardmill.rules import limits, plan
 from shardmill.rules.codegen import guesses
 from shardmill.rules.codegen.expressions import code_of, sees_event
@@ -42,6 +43,7 @@ def flatten(step: Step) -> list[Step]:
     return [inner for each in step.steps for inner in flatten(each)] if isinstance(step, plan.Block) else [step]
 
 
+@off_budget()
 def generate(script: Step, routing: Routing, entry: Entry) -> Loop:
     return _Writer(script, routing).loop(entry)
 
