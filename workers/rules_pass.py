@@ -114,11 +114,22 @@ class RulesPass:
             try:
                 result = self._run_within_budget(span)
             except Outrun:
-                pass
+                yield from self._after_outrun(span)
             else:
                 yield result
-                return
+            return
         yield from map(self.run_record, self.records(span))
+
+    def _after_outrun(self, span: Span) -> list[Transformed]:
+        """If no record is to blame, another attempt runs the slice whole, and JSON may then be spelled otherwise."""
+        records_run, condemned = self._records_run, len(self.verdict)
+        results = list(map(self.run_record, self.records(span)))
+        if len(self.verdict) > condemned:
+            return results
+        self._records_run = records_run
+        result = self._run(span)
+        self._records_run += result.outcome.records
+        return [result]
 
     def _redeliver(self, span: Span) -> Transformed:
         if span.piece.target in self._work.targets:
@@ -127,12 +138,14 @@ class RulesPass:
         return Transformed(Outcome(), 1, [letter_for(span.piece, 0, span.data, "deliver", reason)])
 
     def _run_within_budget(self, span: Span) -> Transformed:
-        work = self._work
-        context = Context(work.batch.clock, work.id, self._records_run)
-        with nullcontext() if self._is_agreed else cpu_budget(seconds_for(span.data, work.event_budget)):
-            result = self._transform.run(span.piece, span.offset, span.data, context)
+        with nullcontext() if self._is_agreed else cpu_budget(seconds_for(span.data, self._work.event_budget)):
+            result = self._run(span)
         self._records_run += result.outcome.records
         return result
+
+    def _run(self, span: Span) -> Transformed:
+        context = Context(self._work.batch.clock, self._work.id, self._records_run)
+        return self._transform.run(span.piece, span.offset, span.data, context)
 
 
 def _as_message(letter: Letter, piece: Piece, framed: Framed) -> Letter:

@@ -18,6 +18,9 @@ from shardmill.rules.values import JsonTooDeep, parse_json, stored, to_json
 _MAX_MEMBERS = 64
 _LESSONS_PER_SLICE = 8
 _LONGEST_NAME = 200
+_TRIAL_RECORDS = 4000
+_TOLERATED_MISFITS = 0.7
+_RECORDS_BETWEEN_TRIALS = 200_000
 _SHALLOW = limits.MAX_JSON_DEPTH - _MAX_MEMBERS
 
 _Layout: TypeAlias = "dict[str, _Layout] | list[_Layout] | type | None"
@@ -39,13 +42,25 @@ class JsonLayout(plan.Guesser, plan.Typed):
         self._field, self._expand, self._containers, self._depth = field, expand, containers, depth
         self._null_is_absent = mode.endswith("auto")
         self._layout: _Layout = None
-        self._lessons = 0
+        self._lessons = self._records = self._misfits = 0
+        self._is_resting = False
 
     def review(self, records: int, clock: float) -> object:
-        self._lessons = 0
+        """A layout that most records do not fit only costs time. It is forgotten, and later learned afresh."""
+        if self._records >= (_RECORDS_BETWEEN_TRIALS if self._is_resting else _TRIAL_RECORDS):
+            if not self._is_resting and self._misfits > self._records * _TOLERATED_MISFITS:
+                self.guesses, self.kind, self._layout, self._is_resting = (), None, None, True
+            else:
+                self._is_resting = False
+            self._records = 0
+        if not self._records:
+            self._misfits = 0 if self.guesses else -records  # No guess can fit the slice that gives the first lessons.
+        self._records += records
+        self._lessons = _LESSONS_PER_SLICE if self._is_resting else 0
         return self.guesses
 
     def learn(self, text: str) -> None:
+        self._misfits += 1
         if self._lessons < _LESSONS_PER_SLICE:
             self._lessons += 1
             with suppress(*_UNFIT):

@@ -5,7 +5,7 @@ other lines. What is remembered from earlier slices saves a second pass, and lea
 """
 
 import io
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -21,6 +21,8 @@ from shardmill.rules.values import written_float
 
 CACHED_SHAPES = 256
 _MAX_KEYS = 64
+_LOOPS_AT_ONCE = 16
+_SLICES_FOR_A_LOOP = 32
 
 Absent = msgspec.UnsetType
 """No JSON value decodes as this, so the generated code need not test for a key that only the script writes."""
@@ -51,8 +53,37 @@ class Structs:
             if overwrite or getattr(record, attribute) is None:
                 setattr(record, attribute, value)
 
+    def as_events(self) -> list[Event]:
+        names = [name for name, _ in self.shape]
+        rows = map(msgspec.structs.astuple, self.records)
+        events = [{name: value for name, value in zip(names, row, strict=True) if value is not None} for row in rows]
+        nested = {name for name, kind in self.shape if issubclass(kind, msgspec.Struct)}
+        for event, line in zip(events, self.lines, strict=False):
+            event.update((name, raw) for name, raw in decode_event(line).items() if name in nested)
+        return events
+
     def _attribute(self, name: str) -> str:
         return next((f"f{index}" for index, (key, _) in enumerate(self.shape) if key == name), "")
+
+
+class Ration:
+    """With optional keys nearly every slice has a shape of its own, and a loop for it costs more than it saves."""
+
+    def __init__(self) -> None:
+        self._allowed: set[Hashable] = set()
+        self._credit = _LOOPS_AT_ONCE * _SLICES_FOR_A_LOOP
+
+    def allows(self, loop: Hashable) -> bool:
+        """Call this once for each slice."""
+        self._credit = min(self._credit + 1, _LOOPS_AT_ONCE * _SLICES_FOR_A_LOOP)
+        if loop not in self._allowed:
+            if self._credit < _SLICES_FOR_A_LOOP:
+                return False
+            if len(self._allowed) == CACHED_SHAPES:
+                self._allowed.clear()
+            self._credit -= _SLICES_FOR_A_LOOP
+            self._allowed.add(loop)
+        return True
 
 
 class Shapes:

@@ -9,6 +9,7 @@ from shardmill.rules.tuning import ONE_CHARACTER, REPEATS, UNKNOWN_SYNTAX, Item,
 
 _SLICES_AFTER_FAILURE = 32
 _TOLERATED_MISFITS = 0.3
+_LONGEST_RUN = 8192
 _NOT_BLANK = r"[^\S\n]*+\S"
 
 Row = tuple[str, ...]
@@ -39,13 +40,30 @@ class LineScan:
 @lru_cache(maxsize=64)
 def scanner(pattern: re.Pattern[str]) -> Callable[[str], list[Row]] | None:
     """Its rows are right if there is one for each line: then no match has run on into another."""
+    if not isinstance(pattern, re.Pattern):
+        return None
     try:
-        return _LineTuner(pattern).for_lines().findall if isinstance(pattern, re.Pattern) else None
+        tuner = _LineTuner(pattern)
+        find_all, stops = tuner.for_lines().findall, tuner.stops
     except UNKNOWN_SYNTAX:
         return None
 
+    def scan(text: str) -> list[Row]:
+        # Where a stop is missing, every line would be searched to the end of the slice.
+        starts = range(0, len(text) - _LONGEST_RUN, _LONGEST_RUN)
+        is_bounded = all(text.find(stop, at, at + _LONGEST_RUN) >= 0 for stop in stops for at in starts)
+        return find_all(text) if is_bounded else []
+
+    return scan
+
 
 class _LineTuner(Tuner):
+    def __init__(self, pattern: re.Pattern[str]) -> None:
+        super().__init__(pattern)
+        self.stops: set[str] = set()
+        """The characters that some repeat runs to, even past a line's end."""
+        self._has_atomic_group = False
+
     def for_lines(self) -> re.Pattern[str]:
         parser, state = self.parser, self.tree.state
         own = list(self._within_line(self.tree))
@@ -83,15 +101,20 @@ class _LineTuner(Tuner):
             case "SUBPATTERN" if not (argument[1] or argument[2]):
                 return code, (argument[0] and argument[0] + 1, 0, 0, self._within_line(argument[-1]))
             case name if name in (*REPEATS, "ASSERT", "ASSERT_NOT"):
+                self._has_atomic_group |= name == "POSSESSIVE_REPEAT" and argument[-1].getwidth() != (1, 1)
                 return code, (*argument[:-1], self._within_line(argument[-1]))
             case "BRANCH":
                 return code, (argument[0], list(map(self._within_line, argument[1])))
             case "ATOMIC_GROUP":
+                self._has_atomic_group = True
                 return code, self._within_line(argument)
         raise ValueError(f"{code.name} is not known to stay within a line")
 
     def possessed(self, item: Item, after: frozenset[str]) -> Item:
         """`re` seeks one character four times as fast as either of two. A run past the line's end costs it a row."""
+        if self._has_atomic_group:
+            return item  # It could settle on such a run, and then fail where its next choice would have matched.
         if len(after) == 1 and "\n" not in after and self.characters(item) == self.ANYTHING - after - {"\n"}:
+            self.stops |= after
             return self.class_of(self.ANYTHING - after)
         return item

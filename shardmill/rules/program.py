@@ -15,7 +15,7 @@ from shardmill.rules.codegen.expressions import sees_event
 from shardmill.rules.codegen.fields import Slot
 from shardmill.rules.codegen.steps import Entry, Loop, flatten, generate
 from shardmill.rules.json_nesting import nestings_of
-from shardmill.rules.json_shapes import CACHED_SHAPES, Absent, Shape, Shapes, Structs
+from shardmill.rules.json_shapes import CACHED_SHAPES, Absent, Ration, Shape, Shapes, Structs
 from shardmill.rules.line_scans import LineScan
 from shardmill.rules.outcome import Context, Outcome
 from shardmill.rules.remembering import with_memos
@@ -79,6 +79,7 @@ class Program:
         self._shapes = _shapes(nodes) if any_order and len(nodes) <= _MAX_NODES_FOR_STRUCTS else None
         self._first_step = next(iter(flatten(script)), None) if len(nodes) <= _MAX_NODES_FOR_MEMOS else None
         self._scan, self._nestings = LineScan(), nestings_of(nodes)
+        self._ration = Ration()
         self._event_loop = lru_cache(1)(self._write_event_loop)
         self._column_loop = lru_cache(CACHED_SHAPES)(self._write_column_loop)
         self._row_loop = lru_cache(CACHED_SHAPES)(self._write_row_loop)
@@ -123,6 +124,8 @@ class Program:
 
     def run_structs(self, structs: Structs, context: Context) -> Outcome:
         learned = self._review(len(structs.records), context.clock)
+        if not self._ration.allows((learned, structs.shape)):
+            return self._run(self._event_loop(learned), structs.as_events(), context)
         return self._run(self._struct_loop(learned, structs.shape), structs.records, context, structs.lines)
 
     def _review(self, records: int, clock: float) -> Hashable:

@@ -2,15 +2,24 @@
 
 import json
 import random
+import re
+import signal
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shardmill.batch import LIVE, Batch, Piece
+from shardmill.budget import Outrun, cpu_budget
+from shardmill.errors import InvalidInput
 from shardmill.events import encode_lines, parse_event
 from shardmill.rules import compile_rules
+from shardmill.rules.codegen.source import Source
+from shardmill.rules.line_scans import LineScan
 from shardmill.rules.spl import json_text
+from shardmill.sources.files.source import Files
 from tests.rules.support import CONTEXT, as_json_lines, delivered, run_json_lines
+from workers.rules_pass import RulesPass, Work
 
 KEYS = ["a", "b", "c", "id", "__time__"]
 SCRIPTS = [
@@ -77,3 +86,97 @@ DOCUMENTS = st.recursive(
 def test_a_json_path_decoded_at_once_finds_what_is_found_level_by_level(document, paths):
     for path in paths:
         assert json_text.find(document, path) == json_text.find_by_levels(document, path)
+
+
+@pytest.fixture
+def loops(monkeypatch):
+    """For each loop that is generated: its number of lines, and the budget that was running meanwhile."""
+    seen, load = [], Source.load
+
+    def watched(source, name):
+        if name == "loop":
+            seen.append((len(source.lines), signal.getitimer(signal.ITIMER_VIRTUAL)[0]))
+        return load(source, name)
+
+    monkeypatch.setattr(Source, "load", watched)
+    return seen
+
+
+def test_a_long_script_is_not_copied_for_each_guess_nor_generated_on_a_records_budget(loops):
+    program = compile_rules("e_kv('m')\n" + "e_if(v('a') == 'x', e_set('b', v('c')))\n" * 500)
+    lines = [" ".join(f"k{n}=1" for n in range(count)) for count in range(1, 5)] * 5
+    with cpu_budget(60):
+        for _ in range(2):
+            program.run_columns({"m": lines}, CONTEXT)
+    lengths, budgets = zip(*loops, strict=True)
+    assert max(lengths) < 1.5 * min(lengths)
+    assert not any(budgets)
+
+
+def test_optional_keys_do_not_cost_a_new_loop_for_every_slice(loops):
+    script, chance = "e_set('n', v('k1'))\ne_json('j')", random.Random(1)
+    program, results = compile_rules(script), {}
+    for _ in range(100):
+        events = [{f"k{n}": "é" for n in range(12) if chance.random() < 0.5} | {"j": {"a": 1}} for _ in range(3)]
+        data = as_json_lines(events)
+        results[data] = run_json_lines(program, data, CONTEXT)
+    assert len(loops) < 25
+    for data, outcome in list(results.items())[-10:]:
+        fresh = run_json_lines(compile_rules(script), data, CONTEXT)
+        assert (summary(outcome), sizes(outcome)) == (summary(fresh), sizes(fresh))
+
+
+def test_a_json_layout_that_fits_few_records_is_forgotten_and_later_learned_afresh():
+    program, usual = compile_rules("e_json('j')"), {"j": ['{"a": {"b": 1}}'] * 2000}
+    program.run_columns({"j": ['{"a": "odd"}']}, CONTEXT)
+    kinds = [type(program.run_columns(usual, CONTEXT).targets["default"][0]) for _ in range(110)]
+    assert kinds[0] is dict
+    assert dict not in kinds[-3:]
+
+
+def test_an_atomic_group_does_not_settle_on_text_from_the_next_line():
+    pattern = re.compile('(?>(a)[^"]*"|(a))b|(a)')
+    assert LineScan()(pattern, b'ab\nx"y\n')[0] == ("ab", "", "a", "", "")
+
+
+def test_a_slice_that_lacks_the_character_that_ends_a_run_is_not_scanned():
+    pattern = re.compile(r"(\S+) ([^\]]*)\]")
+    assert LineScan()(pattern, b"ab cd]\n" * 5000)
+    assert LineScan()(pattern, b"ab cd]\n" * 10 + b"ab cd\n" * 5000) is None
+
+
+def test_a_slice_that_outran_its_budget_with_no_record_to_blame_keeps_its_bytes(monkeypatch):
+    data = as_json_lines([{"a": "x"}, {"a": "é"}])
+    batch = Batch(LIVE, CONTEXT.clock, [Piece("s", "n", 0, len(data), 0)], "host")
+    work = Work(
+        "b", batch, {0: data}, Files(path=["n"], format="jsonl"), compile_rules("e_set('b', 1)"), 60, ["default"]
+    )
+
+    def written():
+        events = []
+        RulesPass(work, {}, is_agreed=False).run(lambda _, result: events.extend(result.outcome.targets["default"]))
+        return encode_lines(events)
+
+    def outrun_once(*_):
+        monkeypatch.undo()
+        raise Outrun
+
+    monkeypatch.setattr(work.program, "run_structs", outrun_once)
+    assert written() == written()
+
+
+def test_the_deepest_script_that_compiles_still_runs_once_it_has_guesses():
+    def script(depth):
+        forks = (
+            f".let s{n + 1} = $s{n} | where b != 'x'; .let o{n} = $s{n} | where b = 'x'; $o{n};" for n in range(depth)
+        )
+        return f".let s0 = * | parse-kv m, ' ', '=' | parse-kv a, ',', ':'; {''.join(forks)} $s{depth};"
+
+    for depth in range(97, 0, -1):
+        try:
+            program = compile_rules(script(depth), file="rules.spl")
+            break
+        except InvalidInput:
+            continue
+    for _ in range(3):
+        assert len(program.run_columns({"m": ["a=p:1 b=2"] * 9}, CONTEXT).targets[f"s{depth}"]) == 9

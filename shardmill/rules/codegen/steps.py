@@ -18,6 +18,7 @@ from shardmill.rules.values import store, stored
 
 _MAX_GUESSES = 8
 """Each writes the rest of its sequence once more."""
+_MAX_COPIED_NODES = 4000
 
 Loop = Callable[..., int]
 """Takes a `Run` and any further columns, and returns how many events it dropped."""
@@ -45,7 +46,10 @@ def flatten(step: Step) -> list[Step]:
 
 @off_budget()
 def generate(script: Step, routing: Routing, entry: Entry) -> Loop:
-    return _Writer(script, routing).loop(entry)
+    try:
+        return _Writer(script, routing, _MAX_GUESSES).loop(entry)
+    except (SyntaxError, RecursionError, MemoryError):  # Each guess nests the rest one level deeper.
+        return _Writer(script, routing, 0).loop(entry)
 
 
 def _before_branching(step: Step) -> object:
@@ -69,7 +73,7 @@ class _Place:
 
 
 class _Writer:
-    def __init__(self, script: Step, routing: Routing) -> None:
+    def __init__(self, script: Step, routing: Routing, most_guesses: int) -> None:
         self._source = Source()
         self._script = plan.Block([script, plan.Output(Site("e_output", 1), plan.NONE)])
         self._routing = routing
@@ -79,7 +83,7 @@ class _Writer:
         self._appenders: dict[str, str] = {}
         self._functions: list[str] = []
         self._scanned: plan.TextGuess | None = None
-        self._guesses_left = iter(range(_MAX_GUESSES))
+        self._guesses_left = iter(range(min(most_guesses, _MAX_COPIED_NODES // max(len(nodes), 1))))
         self._loops = any(isinstance(node, plan.Each) for node in nodes)
         forks = self._loops or any(isinstance(node, plan.Fork) for node in nodes)
         self._ranked = RankedOutputs(self._source, self._loops) if forks else None

@@ -23,8 +23,8 @@ def json_extract(document: str, path: Path) -> str | None:
 @scalar(_on_json_or_text(", path -> varchar"), """json_extract_scalar('{"a": ["x"]}', '$.a[0]')""", "x")
 def json_extract_scalar(document: str, path: Path) -> str | None:
     """Return the text of the string, number or boolean at a path, and null for anything else."""
-    value = json_extract(document, path)
-    return None if value is None or value[0] in "[{" else json_text.unwrap(value)
+    value = json_text.find(document, path)
+    return None if value is None or (text := str(value, "utf-8"))[0] in "[{" else json_text.unwrap(text)
 
 
 @scalar("varchar -> json", "json_parse('[1, 2.50]')", "[1,2.50]")
