@@ -67,7 +67,8 @@ class Transform:
     def _decode(self, piece: Piece, form: Text, data: bytes) -> Records:
         decoded = None
         if self._is_json and not piece.layout.bare_returns and _is_utf8(data):
-            decoded = self._program.decode_json_lines(data, self._added if self._added or piece.covered else None)
+            only_to_run = not (self._added or piece.covered)
+            decoded = self._program.decode_json_lines(data, self._added, only_to_run=only_to_run)
         return Records.decode(form, data) if decoded is None else Records.of(decoded)
 
     def _leave_out_undecodable(self, records: Records, piece: Piece, data: bytes) -> None:

@@ -10,17 +10,15 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from shardmill.rules import limits, plan
+from shardmill.rules import limits
 from shardmill.rules.codegen.fields import fits_struct
 from shardmill.rules.codegen.source import Source
+from shardmill.rules.learning import Guesser, HeldGuess, Trial, Typed
 from shardmill.rules.values import JsonTooDeep, parse_json, stored, to_json
 
 _MAX_MEMBERS = 64
 _LESSONS_PER_SLICE = 8
 _LONGEST_NAME = 200
-_TRIAL_RECORDS = 4000
-_TOLERATED_MISFITS = 0.7
-_RECORDS_BETWEEN_TRIALS = 200_000
 _SHALLOW = limits.MAX_JSON_DEPTH - _MAX_MEMBERS
 
 _Layout: TypeAlias = "dict[str, _Layout] | list[_Layout] | type | None"
@@ -36,31 +34,25 @@ class _Misfit(Exception):
 _UNFIT = (_Misfit, ValueError, JsonTooDeep, RecursionError)
 
 
-class JsonLayout(plan.Guesser, plan.Typed):
+class JsonLayout(Guesser, Typed):
     def __init__(self, field: str, expand: Expand, containers: Collection[type], depth: int, mode: str) -> None:
         """`expand` names a document's leaves. It opens `containers`, down to `depth`."""
         self._field, self._expand, self._containers, self._depth = field, expand, containers, depth
         self._null_is_absent = mode.endswith("auto")
         self._layout: _Layout = None
-        self._lessons = self._records = self._misfits = 0
-        self._is_resting = False
+        self._lessons, self._had_guess = 0, False
+        self._trial = Trial(4000, tolerated=0.7)
 
     def review(self, records: int, clock: float) -> object:
         """A layout that most records do not fit only costs time. It is forgotten, and later learned afresh."""
-        if self._records >= (_RECORDS_BETWEEN_TRIALS if self._is_resting else _TRIAL_RECORDS):
-            if not self._is_resting and self._misfits > self._records * _TOLERATED_MISFITS:
-                self.guesses, self.kind, self._layout, self._is_resting = (), None, None, True
-            else:
-                self._is_resting = False
-            self._records = 0
-        if not self._records:
-            self._misfits = 0 if self.guesses else -records  # No guess can fit the slice that gives the first lessons.
-        self._records += records
-        self._lessons = _LESSONS_PER_SLICE if self._is_resting else 0
+        is_on = self._trial.begin(records if self.guesses or not self._trial.is_on else 0)
+        if not is_on:
+            self.guesses, self.kind, self._layout = (), None, None
+        self._lessons, self._had_guess = 0 if is_on else _LESSONS_PER_SLICE, bool(self.guesses)
         return self.guesses
 
     def learn(self, text: str) -> None:
-        self._misfits += 1
+        self._trial.misses += self._had_guess
         if self._lessons < _LESSONS_PER_SLICE:
             self._lessons += 1
             with suppress(*_UNFIT):
@@ -85,7 +77,7 @@ class JsonLayout(plan.Guesser, plan.Typed):
             members[key] = self._merge(members.get(key), inner, depth + 1)
         return list(members.values()) if kind is list else {key: members[key] for key in _in_order(before, value)}
 
-    def _write(self, layout: _Layout, root: type) -> plan.HeldGuess:
+    def _write(self, layout: _Layout, root: type) -> HeldGuess:
         places = list(_places(layout, ()))
         if len(places) > _MAX_MEMBERS or not fits_struct([str(path[-1]) for path, _ in places]):
             raise _Misfit
@@ -123,7 +115,7 @@ class JsonLayout(plan.Guesser, plan.Typed):
                 source.add(f"return ({''.join(f'{text}, ' for text in parts.values())})")
         source.add("both = find, take_apart")
         find, from_struct = source.load("both")
-        return plan.HeldGuess(self._field, find, self, from_struct, tuple(parts))
+        return HeldGuess(self._field, find, self, from_struct, tuple(parts))
 
     def _name_at(self, path: _Path, layout: _Layout) -> str | None:
         """The name that a leaf gets there, if any. A container that is opened counts as the null it may be."""

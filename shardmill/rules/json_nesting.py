@@ -10,29 +10,20 @@ from msgspec import Raw
 
 from shardmill.events import decode_event
 from shardmill.rules import plan
-
-_TOLERATED_REREADS = 0.1
-_SLICES_OF_REST = 64
+from shardmill.rules.learning import Trial, Typed
 
 
 class Nesting:
-    def __init__(self, field: str, source: plan.Typed) -> None:
-        self.field, self.source = field, source
-        self._records = self._rereads = self._slices_to_wait = 0
+    def __init__(self, field: str, source: Typed) -> None:
+        self.field, self._source = field, source
+        self.trial = Trial(400, tolerated=0.1)
 
     def kind(self, records: int) -> type | None:
         """What to decode the field as in the next slice, if anything."""
-        if self._rereads > self._records * _TOLERATED_REREADS:
-            self.rest()
-        self._records, self._rereads = records, 0
-        self._slices_to_wait -= 1
-        return None if self._slices_to_wait > 0 else self.source.kind
-
-    def rest(self) -> None:
-        self._slices_to_wait = _SLICES_OF_REST
+        return self._source.kind if self.trial.begin(records) else None
 
     def reread(self, line: bytes) -> Raw:
-        self._rereads += 1
+        self.trial.misses += 1
         return decode_event(line)[self.field]
 
 
@@ -42,6 +33,6 @@ def nestings_of(nodes: Iterable[plan.Node]) -> dict[str, Nesting]:
         match node:
             case plan.Nested(name, source):
                 found.setdefault(name, Nesting(name, source))
-            case plan.Extract(subject=plan.Read(name), learner=plan.Typed() as layout):
+            case plan.Extract(subject=plan.Read(name), learner=Typed() as layout):
                 found.setdefault(name, Nesting(name, layout))
     return found

@@ -9,6 +9,7 @@ import msgspec
 from shardmill.rules import plan
 from shardmill.rules.calls import Call
 from shardmill.rules.codegen.fields import fits_struct
+from shardmill.rules.learning import Typed
 from shardmill.rules.values import SHALLOW_JSON_LENGTH
 
 _MAX_STEPS = _MAX_INDEX = 16
@@ -21,7 +22,7 @@ Path: TypeAlias = Sequence[str | int]
 _Tree: TypeAlias = dict[str | int, "_Tree"]
 
 
-class _Decoding(plan.Typed):
+class _Decoding(Typed):
     """Paths of which none leads through another's end, and the last text that was decoded for them."""
 
     decode: Callable[[Any], Any]

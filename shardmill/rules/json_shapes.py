@@ -109,7 +109,7 @@ class Shapes:
         if found := self._as_structs(first, self._others | added, kinds, lines):
             for nesting in nestings:
                 if nesting.field in nested:
-                    nesting.rest()
+                    nesting.trial.give_up()
             return found
         events: list[Any] = [first, *map(decode_event, lines[1:])]
         if max(map(len, events)) > _MAX_KEYS or len(needed := added.union(*events)) > _MAX_KEYS:

@@ -11,8 +11,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from shardmill.rules import plan
 from shardmill.rules.codegen.fields import is_plain
+from shardmill.rules.learning import Guesser, TextGuess
 
 _SAMPLES = 64
 _LONGEST_SAMPLE = 4096
@@ -56,7 +56,7 @@ class _Groups:
         return any_key
 
 
-class _Learner(plan.Guesser):
+class _Learner(Guesser):
     has_empty_values = False
 
     def __init__(self, field: str) -> None:
@@ -80,7 +80,7 @@ class _Learner(plan.Guesser):
         self._records, self._misfits, self._samples = records, 0, []
         return self.guesses
 
-    def _write(self) -> Iterator[plan.TextGuess]:
+    def _write(self) -> Iterator[TextGuess]:
         by_length = defaultdict(list)
         for line in self._lines:
             by_length[len(line.pairs)].append(line)
@@ -88,7 +88,7 @@ class _Learner(plan.Guesser):
             groups = _Groups()
             if pattern := self._pattern(lines, groups):
                 never_empty = (not self.has_empty_values,) * len(groups.names)
-                yield plan.TextGuess(
+                yield TextGuess(
                     self._field, re.compile(rf"{pattern}\Z"), tuple(groups.names), never_empty, groups.are_plain
                 )
 

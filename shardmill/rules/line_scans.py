@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from shardmill.rules.learning import Trial
 from shardmill.rules.tuning import ONE_CHARACTER, REPEATS, UNKNOWN_SYNTAX, Item, Tuner
 
-_SLICES_AFTER_FAILURE = 32
-_TOLERATED_MISFITS = 0.3
 _LONGEST_RUN = 8192
 _NOT_BLANK = r"[^\S\n]*+\S"
 
@@ -17,23 +16,21 @@ Row = tuple[str, ...]
 
 
 class LineScan:
-    """Rests for a while after a slice that it did not suit."""
+    """Its trial counts slices, each of which misses by its share of lines."""
 
     def __init__(self) -> None:
-        self._slices_to_wait = 0
+        self._trial = Trial(1, tolerated=0.3)
 
     def __call__(self, pattern: re.Pattern[str], data: bytes) -> list[Row] | None:
         """Return None unless all lines are ASCII, not blank, and end with a line feed alone."""
-        self._slices_to_wait -= 1
-        is_plain = self._slices_to_wait <= 0 and data.endswith(b"\n") and data.isascii() and b"\r" not in data
-        if not is_plain or not (scan := scanner(pattern)):
+        is_plain = data.endswith(b"\n") and data.isascii() and b"\r" not in data
+        if not (is_plain and self._trial.begin(1) and (scan := scanner(pattern))):
             return None
-        self._slices_to_wait = _SLICES_AFTER_FAILURE
+        self._trial.misses = 1  # Also if the time budget ends the scan.
         lines = len(data) - len(data.replace(b"\n", b""))  # Twice as fast as `count`.
         if len(rows := scan(data.decode())) != lines:
             return None
-        if sum(bool(row[-1]) for row in rows[::16]) * 16 <= lines * _TOLERATED_MISFITS:
-            self._slices_to_wait = 0
+        self._trial.misses = sum(bool(row[-1]) for row in rows[::16]) * 16 / lines
         return rows
 
 

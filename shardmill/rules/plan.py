@@ -1,10 +1,11 @@
 """The intermediate form: what a front end makes of a script, and all that the code generator knows of it."""
 
-import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from shardmill.rules.learning import Guesser, TextGuess, Typed
+from shardmill.rules.memo import Memo
 
 
 class Site(NamedTuple):
@@ -13,65 +14,6 @@ class Site(NamedTuple):
     function: str
     line: int
     column: int = 1
-
-
-class Learner(ABC):
-    """Something that learns from the records how to be quicker. It never changes a value."""
-
-    @abstractmethod
-    def review(self, records: int, clock: float) -> object:
-        """Prepare for a slice. Return a token, which changes when the code is to be generated again."""
-
-
-class Typed:
-    """Something that takes a field's JSON apart after decoding it as a struct."""
-
-    kind: type | None = None
-
-
-class HeldGuess(NamedTuple):
-    """The names that an extraction has given so far, and a quick way to their values."""
-
-    field: str
-    find: Callable[[Any], Sequence[str | None] | None]
-    """Takes the field as it is held. Returns text or None for each name, or None if the guess does not fit."""
-    source: Typed
-    take_apart: Callable[[Any], Sequence[str | None] | None]
-    """The same, for the field decoded as the source's kind."""
-    names: tuple[str, ...]
-
-
-class TextGuess(NamedTuple):
-    """A pattern whose groups are all that an extraction gives, if it matches at the start of the field."""
-
-    field: str
-    pattern: re.Pattern[str]
-    names: tuple[str | int | None, ...]
-    """For each group: its name, or the place of the group that holds its name, or None if it is not stored."""
-    never_empty: tuple[bool, ...]
-    is_plain: bool = False
-    """No group holds a character that JSON escapes."""
-
-
-Guess = HeldGuess | TextGuess
-
-
-class Guesser(Learner):
-    guesses: Sequence[Guess] = ()
-    """The likeliest comes first."""
-
-    @abstractmethod
-    def learn(self, text: str) -> None:
-        """Take note of a text that no guess has fitted."""
-
-
-class Memo(Learner):
-    results: dict[str | None, object]
-    is_used: bool
-
-    @abstractmethod
-    def keep(self, text: str | None, result: object) -> object:
-        """Return the result, which may be added to `results`."""
 
 
 class Expr:

@@ -16,6 +16,7 @@ from shardmill.rules.codegen.fields import Slot
 from shardmill.rules.codegen.steps import Entry, Loop, flatten, generate
 from shardmill.rules.json_nesting import nestings_of
 from shardmill.rules.json_shapes import CACHED_SHAPES, Absent, Ration, Shape, Shapes, Structs
+from shardmill.rules.learning import Guess, Guesser, TextGuess
 from shardmill.rules.line_scans import LineScan
 from shardmill.rules.outcome import Context, Outcome
 from shardmill.rules.remembering import with_memos
@@ -24,7 +25,7 @@ from shardmill.rules.runtime import Routing, Run, explain
 
 _MAX_NODES_FOR_STRUCTS = 400
 """JSON may change its shape with every slice, and a longer script takes too long to generate again."""
-_MAX_NODES_FOR_MEMOS = 800
+_MAX_NODES_FOR_LEARNING = 800
 
 
 def compile_rules(
@@ -64,7 +65,7 @@ def compile_rules(
 class Program:
     def __init__(self, script: plan.Step, file: str, routing: Routing, misses_fail: bool, shortcuts: bool) -> None:
         nodes = list(plan.walk(script))
-        if shortcuts and len(nodes) <= _MAX_NODES_FOR_MEMOS:
+        if shortcuts and len(nodes) <= _MAX_NODES_FOR_LEARNING:
             script = with_memos(script)
         self._script, self._routing, self._misses_fail = script, routing, misses_fail
         self._learners = [learner for node in plan.walk(script) if (learner := getattr(node, "learner", None))]
@@ -77,7 +78,7 @@ class Program:
         # Structs do not keep the order of fields, which a function that sees the event may show.
         any_order = not sees_event(script)
         self._shapes = _shapes(nodes) if any_order and len(nodes) <= _MAX_NODES_FOR_STRUCTS else None
-        self._first_step = next(iter(flatten(script)), None) if len(nodes) <= _MAX_NODES_FOR_MEMOS else None
+        self._first_step = next(iter(flatten(script)), None) if len(nodes) <= _MAX_NODES_FOR_LEARNING else None
         self._scan, self._nestings = LineScan(), nestings_of(nodes)
         self._ration = Ration()
         self._event_loop = lru_cache(1)(self._write_event_loop)
@@ -100,25 +101,27 @@ class Program:
 
     def run_lines(self, name: str, data: bytes, context: Context) -> Outcome | None:
         """Run over lines, each a record with one field. Return None if `run_columns` suits better."""
-        guess: plan.Guess | None = None
+        guess: Guess | None = None
         match self._first_step:
-            case plan.Capture(guess=guess) | plan.Extract(learner=plan.Guesser(guesses=[guess, *_])):
+            case plan.Capture(guess=guess) | plan.Extract(learner=Guesser(guesses=[guess, *_])):
                 pass
-        if not isinstance(guess, plan.TextGuess) or guess.field != name:
+        if not isinstance(guess, TextGuess) or guess.field != name:
             return None
         if (rows := self._scan(guess.pattern, data)) is None:
             return None
         return self._run(self._row_loop(self._review(len(rows), context.clock), guess), rows, context)
 
-    def decode_json_lines(self, data: bytes, added: frozenset[str] | None = None) -> Structs | list[Event] | None:
+    def decode_json_lines(
+        self, data: bytes, added: frozenset[str] = frozenset(), *, only_to_run: bool = True
+    ) -> Structs | list[Event] | None:
         """Decode lines of valid UTF-8 as suits the script, or return None unless each is exactly one JSON object.
 
-        A caller that will read or leave out records before the run gives `added`: the fields that it will set.
+        Unless they are `only_to_run`, the caller may read or leave out records, and set the fields in `added`.
         """
         try:
             if not (data and self._shapes):
                 return _as_events(data)
-            return self._shapes.decode(data, added or frozenset(), self._nestings.values() if added is None else ())
+            return self._shapes.decode(data, added, self._nestings.values() if only_to_run else ())
         except (msgspec.DecodeError, RecursionError):
             return None
 
@@ -145,7 +148,7 @@ class Program:
         header = f"for {', '.join(slot.code for slot in slots.values())} in {records}:"
         return generate(self._script, self._routing, Entry(header, slots))
 
-    def _write_row_loop(self, _learned: Hashable, guess: plan.TextGuess) -> Loop:
+    def _write_row_loop(self, _learned: Hashable, guess: TextGuess) -> Loop:
         slots = {guess.field: Slot("row[0]")}
         return generate(self._script, self._routing, Entry("for row in run.records:", slots, scanned=guess))
 

@@ -61,6 +61,10 @@ def _needed_equality(query: Query) -> Equals | None:
     return query if isinstance(query, Equals) else None
 
 
+def is_fallback(query: str) -> bool:
+    return query.strip() == "*"
+
+
 class QueryList:
     """Queries in order, of which `*` is the fallback. One that needs `field == value` is tried only on that value."""
 
@@ -70,7 +74,7 @@ class QueryList:
         self._always_tried: list[int] = []
         self._by_value: dict[str, dict[str, list[int]]] = defaultdict(dict)
         for place, text in enumerate(texts):
-            if text.strip() == "*":
+            if is_fallback(text):
                 self.fallback = place if self.fallback is None else self.fallback
                 continue
             query = parse_query(text)

@@ -10,45 +10,14 @@ from types import FunctionType
 from typing import Any
 
 from shardmill.rules import plan
+from shardmill.rules.memo import Memo
 
 _MAX_MEMOS = 16
-_MAX_ENTRIES = 4096
-_LONGEST_TEXT = 256
-_TRIAL_RECORDS = 20_000
-_TOLERATED_MISSES = 0.5
-_RECORDS_BETWEEN_TRIALS = 2_000_000
 _SEARCHED = (
-    *(plan.Block, plan.Switch, plan.Fork, plan.Set, plan.Evaluate, plan.Output),
-    *(plan.Apply, plan.Convert, plan.Concatenate, plan.Choose, plan.Logic, plan.Not, plan.Compare, plan.Coalesce),
+    *(plan.Block, plan.Switch, plan.Fork, plan.Set, plan.Evaluate, plan.Output, plan.Unpack),
+    *(plan.Apply, plan.Convert, plan.Tuple, plan.Concatenate),
+    *(plan.Choose, plan.Logic, plan.Not, plan.Compare, plan.Coalesce),
 )
-
-
-class _Memo(plan.Memo):
-    """The results of one expression. It is set aside for a while if most records miss."""
-
-    def __init__(self) -> None:
-        self.results = {}
-        self.is_used = True
-        self._records = self._misses = 0
-        self._clock = 0.0
-
-    def keep(self, text: str | None, result: object) -> object:
-        self._misses += 1
-        kind = type(result)
-        is_small = len(result) <= _LONGEST_TEXT if type(result) is str else kind in (bool, int, float)
-        if is_small and len(text or "") <= _LONGEST_TEXT:
-            self.results[text] = result
-        return result
-
-    def review(self, records: int, clock: float) -> object:
-        if self._records >= (_TRIAL_RECORDS if self.is_used else _RECORDS_BETWEEN_TRIALS):
-            self.is_used = self._misses <= self._records * _TOLERATED_MISSES
-            self._records = self._misses = 0
-        if len(self.results) > _MAX_ENTRIES or clock != self._clock or not self.is_used:
-            self.results.clear()
-        self._records += records
-        self._clock = clock
-        return self.is_used
 
 
 def with_memos(script: plan.Step) -> plan.Step:
@@ -57,7 +26,7 @@ def with_memos(script: plan.Step) -> plan.Step:
 
     def rewrite(item: Any) -> Any:
         if isinstance(item, plan.Expr) and (field := _only_input(item, uses)) and next(room, None) is not None:
-            return plan.Remember(field, item, _Memo())
+            return plan.Remember(field, item, Memo())
         if isinstance(item, _SEARCHED):
             return replace(item, **{name: rewrite(part) for name, part in vars(item).items()})
         return [*map(rewrite, item)] if type(item) in (list, tuple) else item

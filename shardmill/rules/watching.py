@@ -57,8 +57,10 @@ class WatchedProgram(Program):
     def run_lines(self, name: str, data: bytes, context: Context) -> Outcome | None:
         return None
 
-    def decode_json_lines(self, data: bytes, added: frozenset[str] | None = None) -> Structs | list[Event] | None:
-        return super().decode_json_lines(data, added or frozenset())
+    def decode_json_lines(
+        self, data: bytes, added: frozenset[str] = frozenset(), *, only_to_run: bool = True
+    ) -> Structs | list[Event] | None:
+        return super().decode_json_lines(data, added, only_to_run=False)
 
     def run_structs(self, structs: Structs, context: Context) -> Outcome:
         self.entered = parse_event(encode_lines(structs.records[:1])) if structs.records else None

@@ -43,6 +43,7 @@ VALUE = st.one_of(
     call("op_slice(v({}), 1, 3)", NAME),
     call("str_format('{{}}/{{}}', v({}), op_sum(v({}, default=1), 0.5))", NAME, NAME),
     call("str_join('-', v({}), 2, v({}))", NAME, NAME),
+    call("dct_get(v({}), 'a')", NAME),
     st.just("None"),
 )
 CONDITION = st.one_of(
@@ -65,6 +66,8 @@ SIMPLE = st.one_of(
     call("e_regex({}, {}, {}, mode={})", NAME, PATTERN, NAME, MODE),
     call("e_dict_map({{'x': 'y', '1': ''}}, {}, {}, mode={})", NAME, NAME, MODE),
     call("e_table_map([{{'a': 'x', 'b': '*', 'c': '2'}}], ['a', 'b'], 'c', mode={})", MODE),
+    call("e_search_dict_map({{'a > 0': '', '*': 'z', 'b == x or c: 1': 'y', 'x': None}}, {}, mode={})", NAME, MODE),
+    call("e_search_table_map([{{'q': 'a: 1', 'c': '2'}}, {{'q': 'b: x', 'c': ''}}], 'q', 'c', mode={})", MODE),
     call("e_kv({}, mode={})", NAME, MODE),
     call("e_drop({})", CONDITION),
     call("e_coutput('copy', topic={})", VALUE),
@@ -306,6 +309,7 @@ TAKING_APART = st.sampled_from(
         "e_json('a', jmes='b.a', output='b')",
         "e_set('c', json_select(v('a'), 'a', 'none'))",
         "e_set('b', json_select(v('a'), 'b[0]', restrict=True))",
+        "e_set('c', dct_get(v('a'), 'a'))",
         "e_drop_fields('a')",
     ]
 )
@@ -325,7 +329,7 @@ def test_json_that_is_decoded_with_its_record_behaves_as_text(statements, values
 
 
 def test_a_field_is_decoded_with_its_record_until_it_turns_out_to_be_needed_whole():
-    select, data = "e_set('n', json_select(v('j'), 'n'))\n", b'{"j": {"n": 1}}\n'
+    select, data = "e_set('n', json_select(v('j'), 'n'))\n", b'{"j": {"n": 1}}\n' * 500
     for rest, is_nested in [("e_drop_fields('j')", True), ("", False)]:
         program = compile_rules(select + rest)
         assert delivered(run_json_lines(program, data, CONTEXT))["default"][0]["n"] == "1"

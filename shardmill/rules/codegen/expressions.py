@@ -45,7 +45,7 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             chosen = f"({source.constant(find_in_ascii)} if {value}.isascii() else {source.constant(find)})"
             return f"(None if ({value} := {code_of(text, fields)}) is None else {source.at(site)}{chosen}({value}))"
         case plan.Remember(name, inner, memo):
-            if not memo.is_used:
+            if not memo.trial.is_on:
                 return code_of(inner, fields)
             key, value = source.fresh(), source.fresh()
             known = f"({value} := {source.constant(memo.results.get)}({key} := {fields.read(name).code}))"

@@ -134,7 +134,8 @@ class Fields:
             return f"e.get({self.source.constant(name)})"
         return slot.code if (slot := self._slot(name)) else "None"
 
-    def read_lazily(self, name: str, code: str) -> None:
+    def replace_code(self, name: str, code: str) -> None:
+        """Have a field's value come from other code, unless it is missing."""
         if self.slots and (slot := self.slots[name]):
             self.slots[name] = slot._replace(code=f"(None if {slot.code} is None else {code})")
 

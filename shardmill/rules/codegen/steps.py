@@ -11,6 +11,7 @@ from shardmill.rules.codegen.expressions import code_of, sees_event
 from shardmill.rules.codegen.fields import DataName, Fields, Slot, is_plain
 from shardmill.rules.codegen.ranked import RankedOutputs
 from shardmill.rules.codegen.source import Source
+from shardmill.rules.learning import Guess, Guesser, HeldGuess, TextGuess
 from shardmill.rules.parameters import Missed
 from shardmill.rules.plan import Constant, Site, Step
 from shardmill.rules.runtime import DATA_ERRORS, Routing, check_encodable
@@ -34,7 +35,7 @@ class Entry:
     """None if the header binds the dict `e`."""
     home: dict[str, Slot] | None = None
     """The attributes of `record`, if the header binds that struct."""
-    scanned: plan.TextGuess | None = None
+    scanned: TextGuess | None = None
     """The header binds `row`, in which this guess at the first step has been matched already."""
     rereads: Mapping[str, Callable[[bytes], object]] = field(default_factory=dict)
     """For each nested slot, what gives its value from the record's line. The lines are the first column."""
@@ -82,7 +83,7 @@ class _Writer:
         self._can_miss = any(isinstance(node, plan.Extract | plan.Capture) for node in nodes)
         self._appenders: dict[str, str] = {}
         self._functions: list[str] = []
-        self._scanned: plan.TextGuess | None = None
+        self._scanned: TextGuess | None = None
         self._guesses_left = iter(range(min(most_guesses, _MAX_COPIED_NODES // max(len(nodes), 1))))
         self._loops = any(isinstance(node, plan.Each) for node in nodes)
         forks = self._loops or any(isinstance(node, plan.Fork) for node in nodes)
@@ -99,7 +100,7 @@ class _Writer:
                     source.add("missed = None")
                 fields = Fields(source, entry.slots, keeps_order=sees_event(self._script), home=entry.home).fork()
                 for name, reread in entry.rereads.items():
-                    fields.read_lazily(name, f"{source.constant(reread)}(columns[0][run.index])")
+                    fields.replace_code(name, f"{source.constant(reread)}(columns[0][run.index])")
                 self._scanned = entry.scanned
                 with self._ranked.collecting() if self._ranked else nullcontext():
                     self._sequence(flatten(self._script), fields, _Place("continue"))
@@ -129,18 +130,18 @@ class _Writer:
 
     def _guessing(self, step: Step, rest: Sequence[Step], fields: Fields) -> Step | None:
         scanned, self._scanned = self._scanned, None
-        tried: Sequence[plan.Guess]
+        tried: Sequence[Guess]
         match step:
-            case plan.Extract(plan.Apply(site), Constant(mode), _, plan.Guesser(guesses=tried), is_last_resort=False):
+            case plan.Extract(plan.Apply(site), Constant(mode), _, Guesser(guesses=tried), is_last_resort=False):
                 general: Step = replace(step, is_last_resort=True)
             case plan.Capture(site, mode=mode) if scanned:
                 general, tried = step, [scanned]
             case _:
                 return None
         branches = [
-            guesses.branch(guess, site, mode, rest, in_row=guess is scanned)
+            guesses.branch(guess, site, mode, rest, in_row=guess == scanned)
             for guess, _ in zip(tried, self._guesses_left, strict=False)
-            if not (fields.keeps_order and isinstance(guess, plan.HeldGuess))
+            if not (fields.keeps_order and isinstance(guess, HeldGuess))
         ]
         return plan.Switch(branches, plan.Block([general, *rest])) if branches else None
 
@@ -203,6 +204,11 @@ class _Writer:
                 self._extract(step, fields)
             case plan.Unpack():
                 self._unpack(step, fields)
+            case plan.Capture(site, quick=plan.Expr() as quick):
+                text = plan.Variable()
+                stores = plan.Unpack(plan.Tuple([text]), step.names, step.mode)
+                branches = [(guesses.is_found(site, text, quick), stores)]
+                return self._switch(plan.Switch(branches, replace(step, quick=None)), fields, place)
             case plan.Capture():
                 self._capture(step, fields)
         return True
@@ -298,7 +304,7 @@ class _Writer:
         if isinstance(value, plan.Read):
             return self._read(value.name, fields)
         source = self._source
-        if isinstance(value, plan.Remember) and value.learner.is_used:
+        if isinstance(value, plan.Remember) and value.learner.trial.is_on:
             value = plan.Storable(replace(value, value=plan.Apply(site, stored, [value.value])))
         elif isinstance(value, plan.Remember):
             value = value.value
@@ -346,12 +352,6 @@ class _Writer:
 
     def _capture(self, step: plan.Capture, fields: Fields) -> None:
         source = self._source
-        if step.quick:
-            quick = plan.Variable()
-            is_found = plan.Compare(step.site, ["is not"], [plan.Bind(quick, step.quick), plan.NONE])
-            stores = plan.Unpack(plan.Tuple([quick]), step.names, step.mode)
-            self._switch(plan.Switch([(is_found, stores)], replace(step, quick=None)), fields, _Place(""))
-            return
         text = self._read(step.source, fields)
         if text.code == "None":
             return

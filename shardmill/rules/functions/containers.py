@@ -7,8 +7,10 @@ new value. Positions count from 0, or from the end when negative.
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from shardmill.rules import limits
+from shardmill.events import text_of
+from shardmill.rules import limits, plan
 from shardmill.rules.calls import Call
+from shardmill.rules.json_selection import Held, Selection
 from shardmill.rules.parameters import Integer, Prepare
 from shardmill.rules.registry import Example, expression, shortcut
 from shardmill.rules.values import brief, parse_json
@@ -119,6 +121,19 @@ def dct_delete(data: Dict, *keys: Any) -> dict[Any, Any]:
 def dct_get(data: Dict, key: Any, default: Any = None) -> Any:
     """Return the value of a key, or `default` if the dictionary lacks it."""
     return data.get(key, default)
+
+
+@shortcut(dct_get)
+def _straight_from_field(call: Call) -> plan.Expr | None:
+    match call.arguments["data"], call.constants("key", "default"):
+        case plan.Convert(_, plan.Read(name)), [str(key), None] if Selection.takes([key]):
+
+            def general(held: Held) -> Any:
+                return dct_get(_to_dict(None if held is None else text_of(held)), key)
+
+            selection = Selection(call, name, [key])
+            return selection.planned(None, selection.function(None, general))
+    return None
 
 
 @expression(Example('dct_keys(v("d"))', _DICT, ["a", "b"]))

@@ -10,13 +10,15 @@ from shardmill.rules.calls import Call
 from shardmill.rules.functions.caching import Remembered
 from shardmill.rules.functions.tables import AsTable, Renamings
 from shardmill.rules.parameters import Derive, Mode, Name, Pairs, Prepare, Text
-from shardmill.rules.query_matching import QueryList
+from shardmill.rules.query_matching import QueryList, is_fallback, plan_of
+from shardmill.rules.query_syntax import parse_query
 from shardmill.rules.registry import Example, extractor, refuse, shortcut
 from shardmill.rules.tables import Column, Finder, Table
 from shardmill.rules.values import brief, parse_json, read_field, stored, to_name
 
 Cells: TypeAlias = Sequence[str | None]
 _Renamings: TypeAlias = Sequence[tuple[str, str]]
+_FEW_QUERIES = 24
 _REMEMBERED_ROWS = 16_384
 
 refuse(
@@ -208,6 +210,27 @@ def e_search_dict_map(
     return [(output_field, multi_join.join(found) if found else None if hits else missing)]
 
 
+def _first_hit(call: Call, texts: Iterable[str], rows: Iterable[Cells], no_hit: Cells) -> plan.Expr | None:
+    """Plan to try a few queries in turn, which needs only the fields that they name."""
+    entries = list(islice(zip(texts, rows, strict=True), _FEW_QUERIES + 1))
+    if len(entries) > _FEW_QUERIES:
+        return None
+    chosen: plan.Expr = plan.Constant(next((row for text, row in entries if is_fallback(text)), no_hit))
+    for text, row in reversed(entries):
+        if not is_fallback(text):
+            chosen = plan.Choose(plan_of(parse_query(text), call.site), plan.Constant(row), chosen)
+    return chosen
+
+
+@shortcut(e_search_dict_map)
+def _few_dict_queries(call: Call) -> plan.Step | None:
+    match call.constants("data", "output_field", "multi_match", "missing", "mode"):
+        case [data, output, False, missing, mode]:
+            cells = _first_hit(call, data, zip(data.values()), (stored(missing),))
+            return plan.Unpack(cells, [output], mode) if cells else None
+    return None
+
+
 def _table_queries(table: Table, inpt: str) -> QueryList:
     return QueryList(table.column(inpt))
 
@@ -240,3 +263,12 @@ def e_search_table_map(
     hits = _hits(event, queries, multi_match)
     cells = [multi_join.join([column[hit] for hit in hits]) for column in columns]
     return _named(output_fields, cells if hits else defaults)
+
+
+@shortcut(e_search_table_map)
+def _few_table_queries(call: Call) -> plan.Step | None:
+    match call.constants("table", "inpt", "columns", "defaults", "output_fields", "multi_match", "mode"):
+        case [table, inpt, list(columns), list(defaults), outputs, False, mode]:
+            cells = _first_hit(call, table.column(inpt), zip(*columns, strict=True), defaults)
+            return plan.Unpack(cells, [name for _, name in outputs], mode) if cells else None
+    return None

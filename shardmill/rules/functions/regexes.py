@@ -11,6 +11,7 @@ from shardmill.rules import limits, plan
 from shardmill.rules.calls import Call
 from shardmill.rules.codegen.source import Source
 from shardmill.rules.functions.flow import in_pairs
+from shardmill.rules.learning import TextGuess
 from shardmill.rules.parameters import Derive, FieldText, Integer, Missed, Mode, Name, Pairs, Pattern, Prepare, Text
 from shardmill.rules.patterns import compile_pattern, literal_of
 from shardmill.rules.plan import NONE, Constant, Expr
@@ -129,7 +130,7 @@ def capture(
     sure = [number + 1 in tune(pattern).never_empty for number in range(len(names))]
     # A scan gives the empty text for a group that took no part.
     can_scan = tune(pattern).sets_all_groups or mode.endswith("auto")
-    guess = plan.TextGuess(source, pattern, tuple(names), tuple(sure)) if can_scan else None
+    guess = TextGuess(source, pattern, tuple(names), tuple(sure)) if can_scan else None
     return plan.Capture(site, source, find, names, mode, range(1, len(names) + 1), find_in_ascii, sure, guess=guess)
 
 

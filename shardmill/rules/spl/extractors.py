@@ -7,6 +7,7 @@ from typing import Any
 from shardmill.rules import plan
 from shardmill.rules.functions.regexes import capture
 from shardmill.rules.layouts import DelimitedLayouts
+from shardmill.rules.learning import Guesser
 from shardmill.rules.parameters import Missed, Pairs
 from shardmill.rules.plan import Constant
 from shardmill.rules.runtime import DATA_ERRORS
@@ -47,7 +48,7 @@ def _extract(
     pipeline: Pipeline,
     source: Token,
     scan: _Scan,
-    learner: plan.Guesser | None = None,
+    learner: Guesser | None = None,
 ) -> None:
     prefix, protected, mode = use.text("prefix"), pipeline.protected, Constant(use.mode)
 
