@@ -1,3 +1,3 @@
 source: {format: csv}
 target: {format: parquet}
-files: [depots.csv]
+files: [substations.csv]

@@ -1,1 +1,1 @@
-source: {multiline: {start: '^\d{4}-\d\d-\d\d '}}
+source: {multiline: {start: '^[IWE]\d{8} '}}

@@ -1,1 +1,7 @@
-e_table_map(res_file("depots.csv"), "depot", ["region", "manager"])
+e_drop(e_match("quality", "X"))
+e_table_map(res_file("substations.csv"), "substation", [("name", "substation_name"), "county", "operator"], missing="n/a")
+e_table_map(tab_parse_csv("tariff,plan,pence\nT1,standard,27\nT2,night saver,14\nT3,business,22\nT7,heat pump,18"), "tariff", ["plan", "pence"])
+e_set("cost_pence", op_div_floor(op_mul(ct_int(v("watt_hours")), ct_int(v("pence"))), 1000))
+e_set("read_on", dt_strftime(dt_strptime(v("read_on"), "%d/%m/%Y"), "%Y-%m-%d"))
+e_if_else(e_search("volts: [216, 243]"), e_set("supply", "normal"), e_set("supply", "out of range"))
+e_drop_fields("tariff", "pence")
