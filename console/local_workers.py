@@ -90,7 +90,7 @@ def _leave_when_closed(stop: Connection, worker: Any) -> None:
             os.waitpid(child.pid, 0)
     with suppress(OSError):
         os.rmdir(get_temp_dir())
-    os._exit(0)
+    os.killpg(os.getpid(), signal.SIGKILL)  # With any child that a pool which was still starting has forked meanwhile.
 
 
 def _serve_supervised(size: PoolSize, url: str, stop: Connection, supervisor_end: Connection | None) -> None:
