@@ -53,8 +53,10 @@ def steady_rate(server: Redis, seconds: float) -> float:
     """Events a second between two commits, once the job is under way."""
 
     def next_commit() -> tuple[int, float]:
-        before = total(server)
+        before, deadline = total(server), time.monotonic() + 30
         while (now := total(server)) == before:
+            if time.monotonic() > deadline:
+                raise TimeoutError("the job has ended or stalled before its rate was taken")
             time.sleep(0.005)
         return now, time.monotonic()
 
@@ -103,7 +105,7 @@ def scaling() -> str:
     rates = []
     for workers in (1, 2):
         with fresh(shared=True) as (job, server):
-            job.configure(HEAVY, batch={"max_bytes": "1MB"}).write("in/a.log", lines(0, 800_000))
+            job.configure(HEAVY, batch={"max_bytes": "1MB"}).write("in/a.log", lines(0, 3_000_000))
             for _ in range(workers):
                 job.start("worker", "--concurrency", "1")
             job.start("produce", "job.yaml")
