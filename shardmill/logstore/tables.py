@@ -14,6 +14,7 @@ from shardmill.logstore.arrow import pa, pc
 from shardmill.logstore.layout import DOUBLE, EXTRA, JSON, LONG, ORIGINAL_TIME, TEXT, TIME
 
 _decode_events = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode_lines
+_decode_texts = msgspec.json.Decoder(dict[str, str]).decode_lines
 _encode = msgspec.json.Encoder().encode
 _AT_LINE_ENDS = pc.SplitPatternOptions(b"\n")
 _TRUE = pa.scalar(True)
@@ -52,7 +53,13 @@ class Tabulator:
                 quick = self._from_plain_dicts(events)
             elif len(classes) == 1 and isinstance(events[0], msgspec.Struct):
                 quick = self._from_structs(events)
-        return [quick] if quick else self._from_any(_decode_events(encode_lines(events)))
+        if quick:
+            return [quick]
+        lines = encode_lines(events)
+        if len(classes) > 1 or classes == {msgspec.Raw}:  # Rules give these for lines whose names change.
+            with suppress(msgspec.DecodeError):
+                quick = self._from_plain_dicts(_decode_texts(lines))
+        return [quick] if quick else self._from_any(_decode_events(lines))
 
     def _from_structs(self, events: Sequence[Any]) -> Chunk | None:
         if (values := struct_values(events)) is None or not self._all_have_columns(values):
