@@ -43,8 +43,11 @@ class UncachedFile(io.BufferedIOBase):
 
     def _empty_block(self) -> None:
         rest = memoryview(self._block)[: self._block.tell()]
-        while rest := rest[self._file.write(rest) :]:
-            self._use_cache()  # After a short write nothing is aligned, and the next one should name the real cause.
+        with suppress(OSError):
+            rest = rest[self._file.write(rest) :]
+        while rest:  # The file system has refused a direct write, or the next one will name what is wrong.
+            self._use_cache()
+            rest = rest[self._file.write(rest) :]
         self._block.seek(0)
 
     def _use_cache(self) -> None:

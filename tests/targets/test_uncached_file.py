@@ -1,3 +1,6 @@
+import errno
+import fcntl
+import os
 import random
 from io import FileIO
 
@@ -16,6 +19,19 @@ def test_the_file_has_every_byte_however_the_writes_fall_on_its_blocks(tmp_path,
         assert file.tell() == sum(sizes)
         file.sync()
     assert (tmp_path / "part").read_bytes() == b"".join(chunks)
+
+
+def test_a_file_system_that_refuses_direct_writes_gets_ordinary_ones(tmp_path):
+    class Refusing(FileIO):
+        def write(self, data):
+            if fcntl.fcntl(self, fcntl.F_GETFL) & os.O_DIRECT:
+                raise OSError(errno.EINVAL, "Invalid argument")
+            return super().write(data)
+
+    with UncachedFile(Refusing(tmp_path / "part", "w")) as file:
+        file.write(b"x" * 2 * MB)
+        file.sync()
+    assert (tmp_path / "part").read_bytes() == b"x" * 2 * MB
 
 
 def test_a_full_disk_is_named():
