@@ -20,7 +20,8 @@ def test_a_pipe_as_path_is_named(job):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(gzip.compress(b"one\n"), "gzip -dc"), ("one\n".encode("utf-16"), "encoding: utf-16")]
+    ("content", "cause"),
+    [(gzip.compress(b"one\n", mtime=0), "gzip -dc"), ("one\n".encode("utf-16"), "encoding: utf-16")],
 )
 def test_refused_standard_input_is_kept_and_does_not_trouble_the_next_run(job, content, cause):
     job.configure(source={"type": "stdin"})
