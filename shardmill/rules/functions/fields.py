@@ -7,6 +7,7 @@ from shardmill.events import Event, text_of
 from shardmill.rules import plan
 from shardmill.rules.calls import Call, apply, read
 from shardmill.rules.codegen.fields import move_fields
+from shardmill.rules.functions.caching import Remembered
 from shardmill.rules.functions.flow import as_value, in_pairs
 from shardmill.rules.parameters import Derive, Name, Text
 from shardmill.rules.patterns import compile_pattern, literal_of
@@ -62,23 +63,9 @@ def _pick(patterns: Sequence[object], regex: object, new_name: str | None = None
     return plan.Move(_remembering(lambda name: name in names or any(test(name) for test in tests)), None, new_name)
 
 
-class _Verdicts(dict[str, bool]):
-    """Keeps the first names. A cache of the latest would never hit on an event with more fields than it holds."""
-
-    __slots__ = ("test",)
-    test: Callable[[str], object]
-
-    def __missing__(self, name: str) -> bool:
-        verdict = bool(self.test(name))
-        if len(self) < _REMEMBERED_NAMES:
-            self[name] = verdict
-        return verdict
-
-
 def _remembering(test: Callable[[str], object]) -> Callable[[str], bool]:
-    verdicts = _Verdicts()
-    verdicts.test = test
-    return verdicts.__getitem__
+    """Keeps the first names. A cache of the latest would never hit on an event with more fields than it holds."""
+    return Remembered(lambda name: bool(test(name)), _REMEMBERED_NAMES).__getitem__
 
 
 def _dropping(patterns: Sequence[object], regex: object) -> list[plan.Move]:
