@@ -5,6 +5,7 @@ from itertools import combinations
 
 from shardmill.rules import plan, runtime
 from shardmill.rules.codegen.fields import Fields
+from shardmill.rules.codegen.source import f_string
 
 _FEW_NAMES = 3
 _GIVEN = {"event": "e", "context": "run.context", "record_id": "run.record_id()", "subject": "subject", "row": "row"}
@@ -102,13 +103,13 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
 
 def _concatenation(operands: Sequence[plan.Expr], fields: Fields) -> str:
     """An f-string cannot hold code that spans lines, so each operand is named first, by a test that always holds."""
-    source, tests, pieces = fields.source, "", ""
+    source, tests, pieces = fields.source, "", []
     for each in operands:
         name = source.constant(each.value) if isinstance(each, plan.Constant) else source.fresh()
-        pieces += f"{{{name}}}"
+        pieces.append(name)
         if not isinstance(each, plan.Constant):
             tests += f"({name} := {code_of(each, fields)}) is {name} and "
-    return f"({tests}f'{pieces}')"
+    return f"({tests}{f_string(pieces)})"
 
 
 def _member(code: str, attributes: Sequence[str], fields: Fields) -> str:

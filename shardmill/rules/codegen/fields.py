@@ -10,7 +10,7 @@ import msgspec
 
 from shardmill.events import Event, text_of
 from shardmill.rules import plan
-from shardmill.rules.codegen.source import Source
+from shardmill.rules.codegen.source import Source, f_string
 from shardmill.rules.runtime import check_shell
 from shardmill.rules.values import is_system_field, read_field
 
@@ -77,7 +77,6 @@ class Fields:
     """The attributes of `record`, if the event came in as a struct that can also carry it out."""
     borrowed: bool = False
     """A later branch of a fork needs `e` or `record` as it is."""
-
     used_names: set[str] = field(default_factory=set)
     """All names that the loop uses. It is complete before the loop runs and tests names from the data against it."""
 
@@ -244,7 +243,7 @@ class Fields:
                 pieces += [self.source.constant(f'{text}"{name}":"'), slot.code]
             text = '",'
         pieces.append(self.source.constant('"}'))
-        return f"{self.source.constant(msgspec.Raw)}(f'{''.join(f'{{{piece}}}' for piece in pieces)}')"
+        return f"{self.source.constant(msgspec.Raw)}({f_string(pieces)})"
 
     def join(self, branches: Sequence[tuple["Fields", list[str]]]) -> None:
         """Become the event after some branches, by adding to the lines of each what makes them agree."""

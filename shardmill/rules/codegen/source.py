@@ -4,7 +4,7 @@ Nothing from a script or from data is ever written into it: every value is reach
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,11 @@ from shardmill.rules.plan import Site, Variable
 _MARK = "\0"
 _BUILT_INS = (Exception, int, len, str, type, zip, __import__)
 """Some C functions import a module through their caller's built-ins, as `datetime.strftime` does."""
+
+
+def f_string(pieces: Iterable[str]) -> str:
+    """Code that joins the values of some code, none of which may span lines or hold a single quote."""
+    return f"f'{''.join(f'{{{piece}}}' for piece in pieces)}'"
 
 
 class Source:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from operator import itemgetter, methodcaller
 from typing import Any
 
-from shardmill.rules.codegen.source import Source
+from shardmill.rules.codegen.source import Source, f_string
 from shardmill.rules.functions.padded_dates import padded_reader
 from shardmill.rules.functions.zones import fixed_zone, with_abbreviation
 from shardmill.rules.values import brief, to_text
@@ -249,7 +249,7 @@ def _date_writer(fmt: str) -> DateWriter:
         if token in _PADDED:
             value = f"{source.constant(_PADDED[token])}[{value}]"
         pieces.append(f"str({value}).zfill({_WIDTHS[token]})" if token in _WIDTHS else value)
-    source.add(f"def write(moment): return f'{''.join(f'{{{piece}}}' for piece in pieces)}'")
+    source.add(f"def write(moment): return {f_string(pieces)}")
     write: DateWriter = source.load("write")
     return write
 

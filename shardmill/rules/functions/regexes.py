@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from shardmill.events import Event
 from shardmill.rules import limits, plan
 from shardmill.rules.calls import Call
-from shardmill.rules.codegen.source import Source
+from shardmill.rules.codegen.source import Source, f_string
 from shardmill.rules.functions.flow import in_pairs
 from shardmill.rules.learning import TextGuess
 from shardmill.rules.parameters import Derive, FieldText, Integer, Missed, Mode, Name, Pairs, Pattern, Prepare, Text
@@ -67,7 +67,7 @@ def _filler(template: str) -> _Filler | None:
             return None
         elif piece:
             pieces.append(source.constant(piece))
-    source.add(f"def fill(match): return f'{''.join(f'{{{piece}}}' for piece in pieces)}'")
+    source.add(f"def fill(match): return {f_string(pieces)}")
     fill: _Filler = source.load("fill")
     return fill
 
