@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from shardmill.events import text_of
 from shardmill.rules import plan
 from shardmill.rules.calls import Call
 from shardmill.rules.codegen.fields import fits_struct
@@ -14,6 +15,7 @@ from shardmill.rules.values import SHALLOW_JSON_LENGTH
 
 _MAX_STEPS = _MAX_INDEX = 16
 _MAX_PATHS = 32
+_OPEN_DECODINGS = 16
 _PLAIN_TYPES = (str, int, bool)
 
 Held: TypeAlias = str | msgspec.Raw | None
@@ -53,7 +55,9 @@ class Selection:
     def __init__(self, call: Call, field: str, path: Path, float_hook: FloatHook = None) -> None:
         self._site, self._field = call.site, field
         decodings: list[_Decoding] = call.shared.setdefault((Selection, field, float_hook), [])
-        fitting = (each for each in decodings[-_MAX_STEPS:] if each.paths < _MAX_PATHS and _has_room(each.tree, path))
+        fitting = (
+            each for each in decodings[-_OPEN_DECODINGS:] if each.paths < _MAX_PATHS and _has_room(each.tree, path)
+        )
         if not (decoding := next(fitting, None)):
             decodings.append(decoding := _Decoding(float_hook))
         self._decoding, self._attributes = decoding, decoding.add(path)
@@ -84,6 +88,11 @@ class Selection:
             return default if value is None else value
 
         return select
+
+    def instead_of(self, general: Callable[[str | None], Any], default: object) -> plan.Expr:
+        """Plan what `general` makes of the field's text."""
+        select = self.function(default, lambda held: general(None if held is None else text_of(held)))
+        return self.planned(default, select)
 
     def planned(self, default: object, select: Callable[[Held], Any]) -> plan.Expr:
         """Plan a call of `select`, which must give strings, integers and booleans as they are, and `default`."""

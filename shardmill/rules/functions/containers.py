@@ -7,10 +7,9 @@ new value. Positions count from 0, or from the end when negative.
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from shardmill.events import text_of
 from shardmill.rules import limits, plan
 from shardmill.rules.calls import Call
-from shardmill.rules.json_selection import Held, Selection
+from shardmill.rules.json_selection import Selection
 from shardmill.rules.parameters import Integer, Prepare
 from shardmill.rules.registry import Example, expression, shortcut
 from shardmill.rules.values import brief, parse_json
@@ -127,12 +126,7 @@ def dct_get(data: Dict, key: Any, default: Any = None) -> Any:
 def _straight_from_field(call: Call) -> plan.Expr | None:
     match call.arguments["data"], call.constants("key", "default"):
         case plan.Convert(_, plan.Read(name)), [str(key), None] if Selection.takes([key]):
-
-            def general(held: Held) -> Any:
-                return dct_get(_to_dict(None if held is None else text_of(held)), key)
-
-            selection = Selection(call, name, [key])
-            return selection.planned(None, selection.function(None, general))
+            return Selection(call, name, [key]).instead_of(lambda text: dct_get(_to_dict(text), key), None)
     return None
 
 

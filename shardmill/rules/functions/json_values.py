@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any
 
-from shardmill.events import text_of
 from shardmill.rules import plan
 from shardmill.rules.calls import Call
 from shardmill.rules.functions.jmes_paths import Select, compile_path, plain_steps
-from shardmill.rules.json_selection import Held, Selection
+from shardmill.rules.json_selection import Selection
 from shardmill.rules.parameters import Prepare
 from shardmill.rules.registry import Example, expression, shortcut
 from shardmill.rules.values import parse_json
@@ -53,10 +52,6 @@ def json_select(
 def _straight_from_field(call: Call) -> plan.Expr | None:
     match call.arguments["value"], call.constants("jmes", "default", "restrict"):
         case plan.Read(name), [jmes, default, restrict] if Selection.takes(path := plain_steps(jmes)):
-
-            def general(held: Held) -> Any:
-                return json_select(None if held is None else text_of(held), jmes, default, restrict)
-
             selection = Selection(call, name, path)
-            return selection.planned(default, selection.function(default, general))
+            return selection.instead_of(lambda text: json_select(text, jmes, default, restrict), default)
     return None
