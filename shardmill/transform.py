@@ -60,15 +60,18 @@ class Transform:
                 result.letters.append(letter_for(piece, offset + raw[place][0], raw[place][1], stage, reason, line))
         return result
 
+    def _only_runs(self, piece: Piece) -> bool:
+        """Whether all records go to the rules as they were decoded."""
+        return not (self._added or piece.covered)
+
     def _run_plain_lines(self, piece: Piece, form: Text, data: bytes, context: Context) -> Outcome | None:
-        is_plain = type(form) is Text and form.encoding == "utf-8" and not (self._added or piece.covered)
+        is_plain = type(form) is Text and form.encoding == "utf-8" and self._only_runs(piece)
         return self._program.run_lines("message", data, context) if is_plain else None
 
     def _decode(self, piece: Piece, form: Text, data: bytes) -> Records:
         decoded = None
         if self._is_json and not piece.layout.bare_returns and _is_utf8(data):
-            only_to_run = not (self._added or piece.covered)
-            decoded = self._program.decode_json_lines(data, self._added, only_to_run=only_to_run)
+            decoded = self._program.decode_json_lines(data, self._added, only_to_run=self._only_runs(piece))
         return Records.decode(form, data) if decoded is None else Records.of(decoded)
 
     def _leave_out_undecodable(self, records: Records, piece: Piece, data: bytes) -> None:
