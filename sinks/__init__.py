@@ -17,6 +17,10 @@ TARGETS: Components[Target] = Components(
         "elasticsearch": "sinks.elasticsearch.target:Elasticsearch",
         "clickhouse": "sinks.clickhouse.target:ClickHouse",
         "http": "sinks.http:Http",
+        "loki": "sinks.loki:Loki",
+        "otlp": "sinks.otlp:Otlp",
+        "sls": "sinks.sls:Sls",
+        "stdout": "sinks.stdout:Stdout",
     },
 )
 

@@ -12,5 +12,10 @@ SOURCES: Components[Source] = Components(
         "s3": "shardmill.sources.s3.source:S3",
         "kafka": "shardmill.sources.kafka.source:Kafka",
         "redis_stream": "shardmill.sources.redis_stream:RedisStream",
+        "sls": "shardmill.sources.sls.source:Sls",
+        "syslog": "shardmill.sources.syslog:Syslog",
+        "http": "shardmill.sources.http:Http",
+        "otlp": "shardmill.sources.otlp:Otlp",
+        "forward": "shardmill.sources.forward:Forward",
     },
 )
