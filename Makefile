@@ -14,7 +14,7 @@ demo: .venv/installed
 	$(BIN)/shardmill run examples/java/job.yaml
 	@for folder in examples/java/out/*/; do printf '\nThe first event in %s\n' $$folder; cat $$folder*.jsonl | head -n 1; done
 
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/sls-sdk/installed
 	@scripts/need redis-server postgresql mariadb-server chromium openssl gcc libc6-dev logrotate rsync
 	$(BIN)/pytest --numprocesses 4 --dist loadfile -q -m 'not large_store'
 
@@ -63,6 +63,14 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/pip
 	$(BIN)/pip install $(LOCKED) --editable '.[dev]'
 	@touch $@ .venv/installed
+
+# The tests hold our SLS client's requests equal to those of the vendor's SDK. The SDK needs an older protobuf than
+# shardmill does, so it gets an environment of its own.
+.venv/sls-sdk/installed: | $(BIN)/pip
+	$(BIN)/python -m venv --without-pip .venv/sls-sdk
+	$(BIN)/pip --python .venv/sls-sdk/bin/python install --quiet --disable-pip-version-check --no-compile \
+		aliyun-log-python-sdk==0.9.52
+	@touch $@
 
 $(DOCKER_VENV)/bin/pip: | $(BIN)/pip
 	@scripts/make-venv-for $(DOCKER_PYTHON) $(DOCKER_VENV)
