@@ -1,12 +1,13 @@
-"""Decoding a syslog priority."""
+"""Parsing syslog messages, and decoding their priority."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
 
+from shardmill.core.syslog import FIELDS, parse_syslog
 from shardmill.errors import suggestion
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.calls import Call
-from shardmill.rules.parameters import FieldText, Missed, Mode, Pairs, Prepare
+from shardmill.rules.parameters import FieldText, Missed, Mode, Name, Pairs, Prepare
 from shardmill.rules.registry import Example, extractor, shortcut
 from shardmill.rules.runtime.values import brief, to_name
 
@@ -47,6 +48,49 @@ _MEANINGS = {
     for severity, severity_label in enumerate(_SEVERITIES)
     for width in (1, 2, 3)
 }
+
+
+@extractor(
+    Example(
+        'e_syslog("message")',
+        {"message": "<38>Mar  2 10:00:04 web1 sshd[812]: Connection closed"},
+        {
+            "message": "Connection closed",
+            "priority": "38",
+            "facility": "auth",
+            "severity": "info",
+            "time": "Mar  2 10:00:04",
+            "host": "web1",
+            "program": "sshd",
+            "pid": "812",
+        },
+    )
+)
+def e_syslog(field: FieldText, prefix: Name = "", mode: Mode = "overwrite") -> Pairs | Missed:
+    """Parse a syslog message of RFC 3164 or RFC 5424. Text that begins with neither a priority nor a time is a miss.
+
+    | Field | Holds |
+    |---|---|
+    | `priority` | the number in `<38>` |
+    | `facility` | `kern`, `user`, `mail`, `daemon`, `auth`, `cron`, `local0` and so on |
+    | `severity` | `emerg`, `alert`, `crit`, `err`, `warning`, `notice`, `info` or `debug` |
+    | `time` | the time as it was written; `source.time` or `dt_parsetimestamp` reads it |
+    | `host`, `program`, `pid`, `msgid` | the rest of the header |
+    | `structured_data` | JSON such as `{"origin":{"ip":"192.0.2.1"}}`, with a list for a repeated parameter |
+    | `message` | the text after the header |
+
+    A part that the message lacks, or gives as `-`, sets no field.
+    """
+    parts = parse_syslog(field)
+    return Missed(field) if parts is None else zip([prefix + name for name in FIELDS], parts, strict=True)
+
+
+@shortcut(e_syslog)
+def _known_prefix(call: Call) -> plan.Step | None:
+    match call.arguments["field"], call.constants("prefix", "mode"):
+        case plan.Read(source), [prefix, mode]:
+            return plan.Capture(call.site, source, parse_syslog, [prefix + name for name in FIELDS], mode)
+    return None
 
 
 def _meaning(priority: str) -> Sequence[str] | None:
