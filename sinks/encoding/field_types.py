@@ -1,21 +1,22 @@
-"""A target's `types:`, which turns the text of named fields into numbers, booleans and times."""
+"""A target's `types:`, which turns the text of named fields into numbers, booleans, times and JSON values."""
 
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
-from msgspec import Raw
+from msgspec import DecodeError, Raw, json
 
 from shardmill.core.events import encode_lines
+from shardmill.core.lenient_json import decode_leniently
 from shardmill.core.settings import BadSetting
 from shardmill.errors import suggestion
 from sinks.encoding.columns import NULL, decode_events, texts
 from sinks.encoding.times import read_time, rfc3339
 
-Kind = Literal["int", "float", "bool", "time", "text"]
+Kind = Literal["int", "float", "bool", "time", "text", "json"]
 
 _ALIASES: dict[Kind, tuple[str, ...]] = {
     "int": ("integer", "long", "bigint", "int64"),
@@ -23,6 +24,7 @@ _ALIASES: dict[Kind, tuple[str, ...]] = {
     "bool": ("boolean",),
     "time": ("timestamp", "datetime"),
     "text": ("string", "str"),
+    "json": ("jsonb", "object"),
 }
 KINDS: dict[str, Kind] = {word: kind for kind, others in _ALIASES.items() for word in (kind, *others)}
 
@@ -34,6 +36,8 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fro
 _NULL_WORDS = ("", "-", "null", "none")
 _MAX_LENGTH = 400
 _INVALID = object()
+_compact = partial(json.format, indent=-1)
+"""Checks JSON and takes out its white space, whose line breaks would end the event. Numbers keep their spelling."""
 
 
 def read_kinds(types: Mapping[str, str]) -> dict[str, Kind]:
@@ -47,7 +51,7 @@ def read_kinds(types: Mapping[str, str]) -> dict[str, Kind]:
 def apply_types(
     kinds: Mapping[str, Kind], events: Sequence[object], refuse: Callable[[int, bytes, str], None]
 ) -> Sequence[object]:
-    """Return the events with their fields converted. Converting them a second time changes nothing.
+    """Return the events with their fields converted. A second conversion changes nothing but a `json` string.
 
     An event with a value that cannot be converted is left out, and passed unchanged to `refuse` with its index.
     """
@@ -83,6 +87,15 @@ def _number(text: str) -> object:
     return Raw(f"{text}.0" if text.lstrip("-").isdigit() else text)
 
 
+def _json_value(text: str | None) -> object:
+    if text is None or (len(text) <= _MAX_LENGTH and text.strip().lower() in _NULL_WORDS):
+        return None
+    try:
+        return Raw(decode_leniently(_compact, text))
+    except (ValueError, DecodeError, RecursionError):
+        return _INVALID
+
+
 def _reader(read: Callable[[str], object]) -> Callable[[str | None], object]:
     @lru_cache(4096)
     def cached(text: str) -> object:
@@ -99,10 +112,12 @@ _READERS = {
     "float": _reader(_number),
     "bool": _reader(lambda text: _BOOLEANS[text.lower()]),
     "time": _reader(lambda text: rfc3339(read_time(text))),
+    "json": _json_value,
 }
 _EXPECTED = {
     "int": "a whole number within 64 bits",
     "float": "a number",
     "bool": "true or false",
     "time": "an unambiguous time with a year, such as ISO 8601 or Unix time",
+    "json": "valid JSON",
 }

@@ -35,7 +35,19 @@ def typed(kind, value):
         ("bool", "maybe", None),
         ("text", Raw(b'{"a":1.0}'), '"{\\"a\\":1.0}"'),
         ("text", "", '""'),
-        *[(kind, text, "null") for kind in ("int", "float", "bool", "time") for text in ("", "-", Raw(b"null"))],
+        (
+            "json",
+            '{\n "a": [1.10, "x y"],\r\n "b": 123456789012345678901234}',
+            '{"a":[1.10,"x y"],"b":123456789012345678901234}',
+        ),
+        ("json", Raw(b'{"a": null}'), '{"a":null}'),
+        *[("json", text, text) for text in ("12", "true", '"é"', f"[{'1,' * 300}1]")],
+        *[("json", text, None) for text in ("plain", '{"a": 1', "1 2", "007", "{'a': 1}")],
+        *[
+            (kind, text, "null")
+            for kind in ("int", "float", "bool", "time", "json")
+            for text in ("", "-", Raw(b"null"))
+        ],
         ("time", "2026-03-01 13:00:00,250 +01:00", '"2026-03-01T12:00:00.250000Z"'),
         ("time", "1772366400.000001", '"2026-03-01T12:00:00.000001Z"'),
         *[("time", "1772366400" + "000" * units, NOON) for units in range(4)],
@@ -62,6 +74,10 @@ def test_a_value_gets_its_type_or_is_refused(kind, value, expected):
 def test_any_text_is_refused_or_gives_a_value_that_a_replay_leaves_alone(kind, text):
     if (once := typed(kind, text)) is not None:
         assert json.loads(typed(kind, Raw(once))) == json.loads(once)
+
+
+def test_json_that_is_nested_without_end_is_refused():
+    assert typed("json", "[" * 100_000 + "]" * 100_000) is None
 
 
 @given(st.datetimes(timezones=st.just(UTC)))
