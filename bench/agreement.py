@@ -1,5 +1,6 @@
 """Reduces an engine's output to a count and a checksum that ignores order, and how engines type their values."""
 
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -10,22 +11,39 @@ from zlib import crc32
 import msgspec
 
 _CHUNK_BYTES = 16 << 20
+_encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def fingerprint(folder: Path, left_out: set[str]) -> tuple[int, int]:
-    files = [path for path in folder.iterdir() if not path.name.startswith(".")]
-    chunks = [(path, start) for path in files for start in range(0, path.stat().st_size, _CHUNK_BYTES)]
     with ProcessPoolExecutor() as pool:
-        parts = list(pool.map(partial(_fingerprint_chunk, left_out), chunks))
+        parts = list(pool.map(partial(_fingerprint_chunk, left_out), _chunks(folder)))
     return sum(count for count, _ in parts), sum(checksum for _, checksum in parts) % 2**32
 
 
+def difference(first: Path, second: Path, left_out: set[str]) -> tuple[str, str]:
+    """For each of two outputs, an event that it has more often than the other."""
+    left, right = (
+        Counter(event for chunk in _chunks(folder) for event in _normalised(left_out, chunk))
+        for folder in (first, second)
+    )
+    return min(left - right, default=b"nothing").decode(), min(right - left, default=b"nothing").decode()
+
+
+def _chunks(folder: Path) -> list[tuple[Path, int]]:
+    files = [path for path in folder.rglob("[!.]*") if path.is_file() and not path.parent.name.startswith(".")]
+    return [(path, start) for path in files for start in range(0, path.stat().st_size, _CHUNK_BYTES)]
+
+
 def _fingerprint_chunk(left_out: set[str], chunk: tuple[Path, int]) -> tuple[int, int]:
-    count = checksum = 0
+    checksums = list(map(crc32, _normalised(left_out, chunk)))
+    return len(checksums), sum(checksums)
+
+
+def _normalised(left_out: set[str], chunk: tuple[Path, int]) -> Iterator[bytes]:
     for event in _events(*chunk):
-        fields = {name: _plain(value) for name, value in event.items() if value is not None and name not in left_out}
-        count, checksum = count + 1, checksum + crc32(msgspec.json.encode(fields, order="sorted"))
-    return count, checksum
+        for name in left_out:
+            event.pop(name, None)
+        yield _encode(_plain_fields(event))
 
 
 def _events(path: Path, start: int) -> Iterator[dict[str, Any]]:
@@ -41,12 +59,24 @@ def _events(path: Path, start: int) -> Iterator[dict[str, Any]]:
             file.seek(start - 1)
             file.readline()
         data = file.read(max(0, start + _CHUNK_BYTES - file.tell()))
-        yield from msgspec.json.Decoder().decode_lines(data if data[-1:] in b"\n" else data + file.readline())
+        lines = (data if data[-1:] in b"\n" else data + file.readline()).splitlines()
+        yield from map(msgspec.json.Decoder().decode, lines)
 
 
-def _plain(value: object) -> object:
-    if type(value) is str:
-        return value
-    if isinstance(value, dict):
-        return {name: _plain(member) for name, member in value.items() if member is not None}
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _plain_fields(event: dict[str, Any]) -> dict[str, object]:
+    """A null or empty field counts as absent."""
+    return {
+        name: value if type(value) is str and value[-1] not in "0}" else _plain(value)
+        for name, value in event.items()
+        if value is not None and value != ""
+    }
+
+
+def _plain(value: Any) -> object:
+    """The rules give a number or an object as text, and the peers do not."""
+    if type(value) is dict:
+        return _plain_fields(value)
+    text = value if type(value) is str else _encode(value).decode()
+    if text.startswith('{"'):
+        return _plain_fields(msgspec.json.decode(text))
+    return text.removesuffix(".0")

@@ -1,138 +1,149 @@
 """Runs the same jobs on shardmill and its peers, checks that their outputs agree, and prints events per CPU-second.
 
-A suite is a folder with make_data.py (WORKLOAD EVENTS FILE), rules/WORKLOAD.dsl, tenzir/WORKLOAD.tql and, optionally,
-fluent-bit/WORKLOAD.conf and jobs/WORKLOAD.yaml for source and target settings. Peers are used where they are on PATH.
+Peers are used where they are on PATH. bench/workloads.py says what a suite holds. Inputs are kept in bench/.work/data.
 """
 
 import argparse
 import json
-import re
 import shutil
-import subprocess
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any
+from typing import NamedTuple
 
-import yaml
-
-from bench.agreement import fingerprint
+from bench.agreement import difference, fingerprint
 from bench.measure import SHARDMILL, WORK, Cost, machine, measure, median
+from bench.workloads import Workload, events_in, make_log, read_suite, with_line_prefix, write_job
 
 HERE = Path(__file__).parent
-FLUENT_BIT_OVER_TENZIR = {"access": 1.12, "logfmt": 3.0}
+FLUENT_BIT_OVER_TENZIR = {"access": 1.22, "logfmt": 3.5}
 """Where Fluent Bit 5.1 was the faster peer, by how much. It stands in for Fluent Bit where that is not installed."""
 UNCOMPARED = {"logfmt": {"ts"}}
 """The rule language ends an unquoted value at a colon, and the peers do not."""
 UNCOMPARED_WITH_SPL = {"logfmt": {"msg"}}
 """SPL keeps a value's quotes."""
 
-
-@dataclass(frozen=True)
-class Workload:
-    suite: Path
-    name: str
-    input: Path
-
-    def settings(self) -> dict[str, Any]:
-        path = self.suite / f"jobs/{self.name}.yaml"
-        return dict(yaml.safe_load(path.read_text())) if path.exists() else {}
+Engine = Callable[[Path], Cost]
+"""Runs a workload in an empty folder, and leaves the events below its `out`."""
 
 
-def make_input(suite: Path, name: str, megabytes: int) -> Path:
-    path = WORK / "data" / f"{suite.name}-{name}-{megabytes}mb"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        aside, make = path.with_suffix(".tmp"), [sys.executable, suite / "make_data.py", name]
-        subprocess.run([*make, "5000", aside], check=True)
-        subprocess.run([*make, str(5000 * megabytes * 10**6 // aside.stat().st_size), aside], check=True)
-        aside.rename(path)
-    return path
+class Ratio(NamedTuple):
+    """Of the faster peer's cost to shardmill's."""
+
+    cpu: float
+    wall: float
 
 
-def run_shardmill(workload: Workload, folder: Path, rules: Path) -> Cost:
-    settings = workload.settings()
-    with workload.input.open("rb") as file:
-        source = {"type": "files", "path": str(workload.input), "format": "jsonl" if file.read(1) == b"{" else "text"}
-    names = ["default", *re.findall(r'(?:e_output\("|^\$)([\w-]+)', rules.read_text(), re.MULTILINE)]
-    names += re.findall(r"'([\w]+-error)'", rules.read_text())
-    job = {
-        "source": source | settings.get("source", {}),
-        "rules": str(rules),
-        "targets": {name: {"type": "files", "path": "out", **settings.get("target", {})} for name in names},
-    }
-    for extra in settings.get("files", []):
-        shutil.copy(workload.suite / extra, folder)
-    (folder / "job.yaml").write_text(yaml.safe_dump(job))
-    return measure([SHARDMILL, "run", folder / "job.yaml", "--json"], folder / "summary.json")
+def make_input(suite: Path, kind: str, megabytes: int) -> Path:
+    return make_log(suite, kind, events_in(suite, kind, megabytes))
 
 
-def run_peer(workload: Workload, folder: Path, peer: str, config: Path) -> Cost:
+def run_shardmill(workload: Workload, input: Path, rules: Path | None, folder: Path) -> Cost:
+    return measure([SHARDMILL, "run", write_job(workload, input, folder, rules), "--json"], folder / "summary.json")
+
+
+def run_peer(command: list[str | Path], input: Path, folder: Path) -> Cost:
     (folder / "out").mkdir()
-    env = {"INPUT": str(workload.input), "OUTPUT": str(folder / "out"), "SUITE": str(workload.suite)}
-    command = ["tenzir", "--bare-mode", "-f", config] if peer == "tenzir" else ["fluent-bit", "-q", "-c", config]
-    return measure(command, folder / "out/stdout", env)
+    return measure(command, folder / "out/stdout", {"INPUT": str(input), "OUTPUT": str(folder / "out")})
 
 
-def engines(workload: Workload, *, spl: bool) -> Iterator[tuple[str, Path]]:
-    yield "shardmill", workload.suite / f"rules/{workload.name}.dsl"
+def engines(workload: Workload, input: Path, *, spl: bool) -> dict[str, Engine]:
+    found: dict[str, Engine] = {"shardmill": partial(run_shardmill, workload, input, None)}
     if spl and (rules := HERE / f"rules/{workload.name}.spl").exists():
-        yield "shardmill SPL", rules
-    for peer, suffix in (("tenzir", "tql"), ("fluent-bit", "conf")):
+        found["shardmill SPL"] = partial(run_shardmill, workload, input, rules)
+    for peer, flags, suffix in (("tenzir", ["--bare-mode", "-f"], "tql"), ("fluent-bit", ["-q", "-c"], "conf")):
         if shutil.which(peer) and (config := workload.suite / f"{peer}/{workload.name}.{suffix}").exists():
-            yield peer, config
+            found[peer] = partial(run_peer, [peer, *flags, config], input)
+    return found
 
 
-def compare(workload: Workload, runs: int, *, spl: bool) -> tuple[float, float] | None:
-    """Print the workload's rows, and return our ratios to the faster peer by CPU and by wall clock."""
-    costs: dict[str, Cost] = {}
+def emptied(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def compare(workload: Workload, input: Path, rounds: int, *, spl: bool) -> tuple[dict[str, Cost], bool]:
+    """Print the workload's rows. Return each engine's cost, and whether the outputs agree."""
     left_out = UNCOMPARED.get(workload.name, set()) | (UNCOMPARED_WITH_SPL.get(workload.name, set()) if spl else set())
-    outputs, events, folder = set(), 0, WORK / "run"
-    for engine, config in engines(workload, spl=spl):
-        measured = []
-        for _ in range(runs):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            ours = engine.startswith("shardmill")
-            measured.append(
-                run_shardmill(workload, folder, config) if ours else run_peer(workload, folder, engine, config)
-            )
-        events = events or json.loads((folder / "summary.json").read_text())["ingest"]
-        count, checksum = fingerprint(folder / "out", left_out)
-        outputs.add((count, checksum))
-        cost = costs[engine] = median(measured)
+    runs, costs, outputs = WORK / "run", {}, {}
+    for engine, run in engines(workload, input, spl=spl).items():
+        cost = costs[engine] = median([run(emptied(runs / engine)) for _ in range(rounds)])
+        events = json.loads((runs / "shardmill/summary.json").read_text())["ingest"]
+        count, checksum = outputs[engine] = fingerprint(runs / engine / "out", left_out)
         rates = f"{events / cost.cpu / 1000:,.0f} | {events / cost.wall / 1000:,.0f}"
         print(f"| {workload.name} | {engine} | {rates} | {cost.peak_mb:.0f} | {count:,} | {checksum:08x} |", flush=True)
-    shutil.rmtree(folder)
-    if len(outputs) > 1:
-        sys.exit(f"{workload.name}: the outputs differ")
+    differing = [engine for engine, output in outputs.items() if output != outputs["shardmill"]]
+    for engine in differing:
+        ours, theirs = difference(runs / "shardmill/out", runs / engine / "out", left_out)
+        print(f"{workload.name}: only shardmill wrote {ours}\nand only {engine} wrote {theirs}", file=sys.stderr)
+    shutil.rmtree(runs)
+    return costs, not differing
+
+
+def ratio(workload: Workload, costs: dict[str, Cost]) -> Ratio | None:
     peers = [cost for engine, cost in costs.items() if not engine.startswith("shardmill")]
     if not peers:
         return None
     allowance = 1 if "fluent-bit" in costs else FLUENT_BIT_OVER_TENZIR.get(workload.name, 1)
     own = costs["shardmill"]
-    return min(cost.cpu for cost in peers) / allowance / own.cpu, min(cost.wall for cost in peers) / own.wall
+    return Ratio(min(cost.cpu for cost in peers) / allowance / own.cpu, min(cost.wall for cost in peers) / own.wall)
+
+
+def print_ratios(ratios: dict[str, Ratio]) -> None:
+    worst = min(ratios, key=lambda name: ratios[name].cpu)
+    mean = Ratio(*map(geometric_mean, zip(*ratios.values(), strict=True)))
+    print("\n| Workload | Times the faster peer, per CPU-second | By wall clock |\n|---|--:|--:|")
+    for name, each in (ratios | {"geometric mean": mean, f"worst: {worst}": ratios[worst]}).items():
+        print(f"| {name} | {each.cpu:.2f} | {each.wall:.2f} |")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=["*"], help="names or patterns such as 'init-*'")
+    parser.add_argument("--suite", type=Path, default=HERE / "suite")
+    parser.add_argument("--data", type=Path, help="another suite, to run the workloads that can read its logs on them")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--events", type=int, default=2_000_000, help="of input for each workload")
+    size.add_argument("--megabytes", type=int, help="of input for each workload")
+    parser.add_argument("--rounds", "--runs", type=int, default=1, help="of each engine; the median counts")
+    parser.add_argument("--spl", action="store_true", help="also run the workload's SPL twin from bench/rules")
+    parser.add_argument("--prepare", action="store_true", help="only write the inputs and jobs, and print their paths")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="by default, all of the suite")
-    parser.add_argument("--suite", type=Path, default=HERE / "suite")
-    parser.add_argument("--megabytes", type=int, default=1000, help="of input for each workload")
-    parser.add_argument("--runs", type=int, default=3, help="of each engine; the median counts")
-    parser.add_argument("--spl", action="store_true", help="also run the workload's SPL twin from bench/rules")
-    options = parser.parse_args()
-    suite = options.suite.resolve()
-    names = options.workloads or sorted(path.stem for path in suite.glob("rules/*.dsl"))
-    workloads = [Workload(suite, name, make_input(suite, name, options.megabytes)) for name in names]
-    print(f"{machine()}\n\n| Workload | Engine | k/CPU-s | k/s | Peak MB | Events out | Checksum |\n{'|---' * 7}|")
-    ratios = {each.name: ratio for each in workloads if (ratio := compare(each, options.runs, spl=options.spl))}
+    options = parse_arguments()
+    data, workloads = (options.data or options.suite).resolve(), read_suite(options.suite.resolve())
+    kinds = {each.kind for each in read_suite(data).values()}
+    workloads = {name: each for name, each in workloads.items() if each.kind in kinds}
+    if unknown := [wanted for wanted in options.workloads if not any(fnmatch(name, wanted) for name in workloads)]:
+        sys.exit(f"no workload matches {', '.join(unknown)}; there are {', '.join(workloads)}")
+    if not options.prepare:
+        print(f"{machine()}\n\n| Workload | Engine | k/CPU-s | k/s | Peak MB | Events out | Checksum |\n{'|---' * 7}|")
+    ratios, disagreeing = {}, []
+    for name, workload in workloads.items():
+        if not any(fnmatch(name, wanted) for wanted in options.workloads):
+            continue
+        events = events_in(data, workload.kind, options.megabytes) if options.megabytes else options.events
+        input = make_log(data, workload.kind, events)
+        if prefix := workload.settings.line_prefix:
+            input = with_line_prefix(input, prefix)
+        if options.prepare:
+            print(write_job(workload, input, emptied(WORK / "jobs" / name)))
+            continue
+        costs, agree = compare(workload, input, options.rounds, spl=options.spl)
+        if not agree:
+            disagreeing.append(name)
+        elif found := ratio(workload, costs):
+            ratios[name] = found
     if ratios:
-        ratios["geometric mean"] = tuple(map(geometric_mean, zip(*ratios.values(), strict=True)))
-    for name, (cpu, wall) in ratios.items():
-        print(f"{name}: {cpu:.2f} times the faster peer per CPU-second, {wall:.2f} times by wall clock")
+        print_ratios(ratios)
+    if disagreeing:
+        sys.exit(f"left out, because the outputs differ: {', '.join(disagreeing)}")
 
 
 if __name__ == "__main__":

@@ -1,141 +1,57 @@
-"""Writes seeded, invented input for one workload: make_data.py {traces,grok,nested,enrich} EVENTS FILE."""
+"""Writes a seeded, invented log: python -m bench.suite.make_data KIND EVENTS FILE."""
 
 import gzip
+import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache, partial
+from functools import partial
 from random import Random
 
-import msgspec
+from bench.suite.logs import services, standard
+from bench.suite.logs.common import EVENTS_PER_SECOND, START
 
-START = datetime(2026, 2, 27, 6, tzinfo=UTC)
-EVENTS_PER_SECOND = 80
 EVENTS_PER_BLOCK = 20_000
-PACKAGES = ["ledger", "quotes", "orders", "margin", "gateway", "settle", "limits", "reports"]
-METHODS = ["Apply", "Lookup", "Flush", "Reserve", "Commit", "Replay"]
-SEVERITIES = ["I"] * 15 + ["W"] * 2 + ["E"] * 3
-NOTICES = ["batch accepted", "cache refreshed", "lease renewed", "retrying after a conflict", "health check passed"]
-PANICS = [
-    "runtime error: invalid memory address or nil pointer dereference",
-    "runtime error: index out of range [4] with length 4",
-    "assignment to entry in nil map",
-    "send on closed channel",
-]
-OPERATIONS = ["GET"] * 12 + ["PUT"] * 4 + ["HEAD"] * 3 + ["DELETE"]
-STATUSES = [200] * 20 + [206, 206, 304, 403, 404, 404, 503]
-BUCKETS = ["media-originals", "media-thumbs", "nightly-backups", "build-cache", "invoices"]
-EXTENSIONS = ["jpg", "JPG", "png", "mp4", "pdf", "zst"]
-CLIENTS = ["storectl/2.14.1 (linux; amd64)", "sync-agent/0.9.3 (darwin; arm64)", "uploader/11.0.2 (windows; amd64)"]
-SURNAMES = ["okafor", "lindqvist", "moreau", "tanaka", "novak", "silva", "byrne", "kaya", "rossi", "mehta"]
-DOMAINS = ["example.com", "post.example.org", "inbox.example.net"]
-CITIES = ["Lisbon", "Kraków", "Ghent", "Turin", "Tromsø", "Leeds", "Graz"]
-REQUESTS = [
-    "late arrival, please ring {} at the door",
-    "cot for a toddler",
-    "invoice to my firm, questions to {}",
-    "a quiet room away from the lift",
-]
-READINGS_HEADER = "meter,read_on,slot,substation,tariff,watt_hours,volts,quality\n"
-QUALITIES = ["A"] * 17 + ["E", "E", "X"]
+KINDS: dict[str, Callable[[Random, int], str]] = {
+    "traces": services.traces,
+    "grok": services.grok,
+    "nested": services.nested,
+    "enrich": services.enrich,
+    "access": standard.access,
+    "nginx": standard.access,
+    "vhosts": standard.vhosts,
+    "w3c": standard.w3c,
+    "logfmt": standard.logfmt,
+    "app": standard.app,
+    "personal": standard.personal,
+    "syslog": standard.syslog,
+    "syslog-iso": standard.syslog_iso,
+    "syslog-5424": standard.syslog_5424,
+    "orders": standard.orders,
+    "plain": standard.plain,
+    "timed": standard.timed,
+    "logback": standard.logback,
+}
+HEADERS = {"enrich": services.READINGS_HEADER, "orders": standard.ORDERS_HEADER, "w3c": standard.W3C_HEADER}
 
 
-@lru_cache(maxsize=1)
-def clock(second: int, layout: str) -> str:
-    return (START + timedelta(seconds=second)).strftime(layout)
-
-
-def pick(chance: Random, options: Sequence[str] | Sequence[int]) -> str | int:
-    """Cheaper than Random.choice."""
-    return options[int(chance.random() * len(options))]
-
-
-def frame(chance: Random) -> str:
-    package, bits = pick(chance, PACKAGES), chance.getrandbits
-    return (
-        f"\nexchange/{package}.(*Service).{pick(chance, METHODS)}(0xc000{bits(24):06x}, 0x{bits(8):x})"
-        f"\n\t/build/exchange/{package}/service.go:{bits(9) + 1} +0x{bits(10):x}"
-    )
-
-
-def traces(chance: Random, second: int) -> str:
-    """A Go service's log, with a goroutine's stack after each recovered panic."""
-    severity, bits = pick(chance, SEVERITIES), chance.getrandbits
-    header = (
-        f"{severity}{clock(second, '%Y%m%d %H:%M:%S')}.{bits(20) % 10**6:06d} {bits(4) + 4100} "
-        f"{pick(chance, PACKAGES)}.go:{bits(9) + 1}] account {bits(20)}:"
-    )
-    if severity != "E":
-        return f"{header} {pick(chance, NOTICES)}"
-    frames = "".join([frame(chance) for _ in range(bits(3) + 2)])
-    return f"{header} handler recovered\npanic: {pick(chance, PANICS)}\ngoroutine {bits(14)} [running]:{frames}"
-
-
-def grok(chance: Random, second: int) -> str:
-    """An object store's access log, in which anonymous requests have no user."""
-    bits = chance.getrandbits
-    user = f"{pick(chance, SURNAMES)}.{bits(6)}" if bits(2) else "-"
-    return (
-        f"{clock(second, '%a %b %d %H:%M:%S %Y')} {bits(32):08x}-{bits(16):04x}-4{bits(12):03x}-a{bits(12):03x}-"
-        f"{bits(48):012x} {pick(chance, ['10.20', '10.21', '100.72'])}.{bits(8)}.{bits(8)} {user} "
-        f"{pick(chance, OPERATIONS)} {pick(chance, BUCKETS)} /{bits(8):02x}/{bits(40):010x}.{pick(chance, EXTENSIONS)} "
-        f'{pick(chance, STATUSES)} {bits(23)}B {bits(11) / 1000}s "{pick(chance, CLIENTS)}"'
-    )
-
-
-def nested(chance: Random, second: int) -> str:
-    """Hotel bookings."""
-    bits = chance.getrandbits
-    guest = {
-        "contact": {"email": f"{pick(chance, SURNAMES)}{bits(13)}@{pick(chance, DOMAINS)}", "language": "en"},
-        "document": {"kind": "passport", "number": f"{pick(chance, 'CKNP')}{bits(26):08d}"},
-    }
-    stay = {
-        "hotel": {"code": f"H{bits(9)}", "city": pick(chance, CITIES)},
-        "nights": bits(3) + 1,
-        "rooms": [
-            {"type": pick(chance, ["single", "twin", "suite"]), "rate": bits(8) + 45} for _ in range(bits(1) + 1)
-        ],
-    }
-    booking = {
-        "reference": f"BK{bits(40):010X}",
-        "booked": clock(second, "%B %d, %Y %H:%M:%S"),
-        "channel": pick(chance, ["web"] * 9 + ["app"] * 7 + ["agent"] * 3 + ["monitor"]),
-        "guest": guest,
-        "stay": stay,
-    }
-    if not bits(2):
-        booking["request"] = str(pick(chance, REQUESTS)).format(f"+44 7700 900{bits(9):03d}")
-    return msgspec.json.encode(booking).decode()
-
-
-def enrich(chance: Random, second: int) -> str:
-    """Half-hourly readings of electricity meters. A few name a substation that substations.csv does not list."""
-    bits = chance.getrandbits
-    return (
-        f"M{bits(30):010d},{clock(second, '%d/%m/%Y')},{bits(12) % 48 + 1},SS{bits(16) % 98:03d},"
-        f"{pick(chance, ['T1', 'T1', 'T2', 'T3', 'T7'])},{bits(12)},{bits(5) + 214},{pick(chance, QUALITIES)}"
-    )
-
-
-WORKLOADS: dict[str, Callable[[Random, int], str]] = {make.__name__: make for make in (traces, grok, nested, enrich)}
-
-
-def block(name: str, numbers: range) -> bytes:
+def block(kind: str, numbers: range) -> bytes:
     """Each block has its own seed, so the file is the same on any number of cores."""
-    make, chance = WORKLOADS[name], Random(f"{name} {numbers.start}")
+    make, chance = KINDS[kind], Random(f"{kind} {numbers.start}")
     data = "".join([f"{make(chance, number // EVENTS_PER_SECOND)}\n" for number in numbers]).encode()
-    return gzip.compress(data, compresslevel=1, mtime=0) if name == "grok" else data
+    return gzip.compress(data, compresslevel=1, mtime=0) if kind == "grok" else data
 
 
 def main() -> None:
-    name, events, path = sys.argv[1:]
+    kind, events, path = sys.argv[1:]
     numbers = range(int(events))
     blocks = [numbers[start : start + EVENTS_PER_BLOCK] for start in numbers[::EVENTS_PER_BLOCK]]
     with open(path, "wb") as out, ProcessPoolExecutor() as pool:
-        out.write(READINGS_HEADER.encode() if name == "enrich" else b"")
-        out.writelines(pool.map(partial(block, name), blocks))
+        out.write(HEADERS.get(kind, "").encode())
+        out.writelines(pool.map(partial(block, kind), blocks))
+    # A time without a year takes it from the file's modification time.
+    ended = START.timestamp() + len(numbers) / EVENTS_PER_SECOND
+    os.utime(path, (ended, ended))
 
 
 if __name__ == "__main__":

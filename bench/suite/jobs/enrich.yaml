@@ -1,3 +1,0 @@
-source: {format: csv}
-target: {format: parquet}
-files: [substations.csv]

@@ -1,1 +1,0 @@
-source: {multiline: {start: '^[IWE]\d{8} '}}

@@ -1,0 +1,2 @@
+e_regex("message", grok("%{COMBINEDAPACHELOG}"))
+e_drop_fields("message")

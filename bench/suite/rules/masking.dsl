@@ -1,0 +1,5 @@
+e_set("msg", regex_replace(v("msg"), r"[\w.+-]+@([\w.-]+)", r"***@\1"))
+e_set("secret", md5_encoding(v("secret")))
+e_set("client", json_select(v("http"), "client"))
+e_set("day", dt_strftime(dt_parse(v("ts")), "%Y-%m-%d"))
+e_drop_fields("http")
