@@ -62,6 +62,10 @@ class ByteSource(Source, frozen=True, kw_only=True):
     def record_settings(self) -> list[object]:
         return [*super().record_settings, self.multiline and self.multiline.start, self.delimiter, self.columns]
 
+    @property
+    def has_byte_offsets(self) -> bool:
+        return True
+
     def record_format(self, layout: Layout) -> Text:
         if layout.messages:  # A dead letter that is replayed after the job's source was changed from a topic.
             return super().record_format(layout)

@@ -299,6 +299,21 @@ class Source(Settings, frozen=True, kw_only=True):
             return MessageLines(self.record_encoding, is_json=self.format == "jsonl")
         return (JsonLines if self.format == "jsonl" else Text)(self.record_encoding)
 
+    def json_lines(self, form: Text, data: bytes) -> bytes | None:
+        """Return whole records as JSON Lines, which the rules can decode faster than `form`, or None if they are not
+        JSON. The lines may be invalid.
+        """
+        return data if self.format == "jsonl" and self.record_encoding == "utf-8" else None
+
+    def shard_fields(self, name: str) -> Mapping[str, str]:
+        """The fields that every record of a shard gets from the shard's name."""
+        return {}
+
+    @property
+    def has_byte_offsets(self) -> bool:
+        """Whether an offset within the bytes of a piece, added to the piece's start, is a position in its shard."""
+        return False
+
     def records_in(self, piece: Piece, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Yield the records in a cut's data with their offsets, in the form that `record_format` decodes."""
         if piece.layout.messages:
