@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from shardmill.batch import LIVE
 from shardmill.core.settings import Settings
 from sinks.encoding.field_types import Kind, apply_types, read_kinds
 
@@ -48,6 +49,7 @@ class Delivery:
     """The ordinals that an earlier attempt gave to events whose records have since vanished from the source."""
     vanished: int = 0
     """Not 0 if records have vanished and it is not known which ordinals their events had."""
+    lane: str = LIVE
 
     @property
     def batch_key(self) -> str:
@@ -102,7 +104,8 @@ class Target(Settings, frozen=True, kw_only=True):
     """
 
     types: dict[str, str] = msgspec.field(default_factory=dict)
-    """Fields to turn into `int`, `float`, `bool`, `time` or `text`. An event that does not fit is a dead letter."""
+    """Fields to turn into `int`, `float`, `bool`, `time`, `json` or `text`. An event that does not fit is a dead
+    letter."""
 
     def __post_init__(self) -> None:
         read_kinds(self.types)
@@ -110,6 +113,11 @@ class Target(Settings, frozen=True, kw_only=True):
     @property
     def kinds(self) -> dict[str, Kind]:
         return read_kinds(self.types)
+
+    @property
+    def needs_order(self) -> bool:
+        """True if a job with this target must run as if it were `ordered`."""
+        return False
 
     def check(self, placement: Placement) -> None:
         """Reach the store, changing nothing. Raise `Unavailable` or `MissingDependency` if a run could not write."""

@@ -63,4 +63,4 @@ def _run(path: Path, workers: str | None) -> RunResult | ShardmillError:
         failure = RunFailed(abridged(str(error)))
         failure.result = results[0] if results else None
         return failure
-    return results[0]
+    return results[0] if results else RunFailed("standard output was closed; running the job again resumes it")

@@ -25,6 +25,8 @@ class RunReport:
     """Recent failures and warnings, newest first, from which the notes take their examples."""
     unfinished: Mapping[str, int]
     """The size of each file's last line that was left unread because it has no line ending yet."""
+    prints_events: bool = False
+    """True if standard output is one of the job's targets, and so must get nothing but events."""
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -88,6 +88,13 @@ class Framed:
         layout = Layout(messages=True, sent=messages.times[place])
         return messages.positions[place], messages.values[place] + b"\n", layout
 
+    def position_after(self, offset: int) -> int | None:
+        """The position that follows the lines before `offset`. None if a later line has the same position as the last
+        of them, as the logs of one SLS log group do.
+        """
+        last, positions = bisect_right(self._ends, offset - 1 - self.offset), self._messages.positions
+        return None if positions[last + 1 : last + 2] == [positions[last]] else positions[last] + 1
+
     @cached_property
     def _messages(self) -> Messages:
         payload, decode = self._payload, msgspec.msgpack.decode
