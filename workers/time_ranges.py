@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from shardmill.batch import REPLAY, PieceResult
 from shardmill.sources import time_index
-from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.time_index import ANY_TIME, IndexedRange
 from workers.input.reader import BatchInput, Slice
 
@@ -42,4 +41,4 @@ class TimeRanges:
         piece, length = span.piece, span.offset + len(span.data)
         if span.framed:
             return span.framed.message_at(length - 1)[0] + 1
-        return min(piece.end, piece.start + length) if isinstance(self._work.source, ByteSource) else piece.end
+        return min(piece.end, piece.start + length) if self._work.source.has_byte_offsets else piece.end

@@ -38,7 +38,9 @@ Reporter = Callable[[RunReport], None]
 
 
 def run_live(path: Path, *, follow: bool, pool: PoolSize | None, report: Reporter) -> None:
-    run = _Run(check_with_time_limit(path), pool, report, follow=follow)
+    checked = check_with_time_limit(path)
+    follow = follow or checked.job.source.listens
+    run = _Run(checked, pool, report, follow=follow)
     job, no_input_error = run.checked.job, None
     try:
         run.checked.check_source(run.checked.reading(LIVE, follow=follow))

@@ -22,7 +22,9 @@ _WILDCARD = re.compile(r"[*?]|\[.*?\]")
 
 
 def source_addresses(job: Job) -> list[str]:
-    """Standard input has no address, because no two jobs can read the same records from it."""
+    """Standard input and listeners have no address, because no two jobs can read the same records from them."""
+    if job.source.listens:
+        return []
     return [address for address in _addresses(job.settings.source) if not address.startswith("stdin:")]
 
 

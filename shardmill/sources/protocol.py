@@ -233,6 +233,8 @@ class Source(Settings, frozen=True, kw_only=True):
     """How large a batch may grow on a long backlog. It should be more only if workers read by reference."""
     is_volatile: ClassVar[bool] = False
     """True if new bytes may vanish at any moment. A followed job then reads them before their batch is due."""
+    listens: ClassVar[bool] = False
+    """True if senders bring the records. The live job then follows, with or without `--follow`."""
 
     start: Literal["beginning", "end"] = "beginning"
     """Where the job's first run begins in the shards that exist then."""
@@ -270,6 +272,10 @@ class Source(Settings, frozen=True, kw_only=True):
     def read_messages(self, piece: Piece) -> Iterator[MessageBlock]:
         """Like `read` for a piece of messages, a few megabytes at a time."""
         yield MessageBlock(self.read(piece))
+
+    def unpack_messages(self, piece: Piece, data: bytes) -> Iterator[MessageBlock]:
+        """Called in a worker to find the messages in the data of a `Cut`."""
+        yield MessageBlock(data)
 
     def open_delegated(self, piece: Piece) -> DelegatedContent:
         """Called in a worker, perhaps in a thread, for a piece that `Delegating.delegate` has made."""

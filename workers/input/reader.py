@@ -133,7 +133,7 @@ class BatchReader:
 
     def _message_blocks(self, piece: Piece, stored: bytes | Blocks | None) -> Iterator[MessageBlock]:
         if isinstance(stored, bytes):
-            yield MessageBlock(stored)
+            yield from self._work.source.unpack_messages(piece, stored)
         elif stored is None:
             with _leaving_trouble_to_the_producer():
                 yield from self._work.source.read_messages(piece)
