@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-_QUOTED = r'(?:[^"\\]|\\.)*'
+_QUOTED = r'[^"\\]*(?:\\.[^"\\]*)*'
 ACCESS_TIME = r"\d\d/[A-Z][a-z]{2}/\d{4}:\d\d:\d\d:\d\d [-+]\d{4}"
 SYSLOG_TIME = r"[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d"
 _LEVELS = "TRACE|DEBUG|INFO|NOTICE|WARNING|WARN|ERROR|SEVERE|CRITICAL|FATAL"
@@ -36,7 +36,8 @@ def _access(name: str, prefix: str) -> LogKind:
         rf"^{prefix}(?P<client>\S+) \S+ (?P<user>[^\[]+) \[(?P<time>[^\]]+)\] ",
         rf'"(?:(?P<method>[A-Z]+) (?P<path>\S+) (?P<protocol>HTTP/[\d.]+)|(?P<request>{_QUOTED}))" ',
         r"(?P<status>\d{3}) (?P<bytes>\d+|-)",
-        rf'(?: "(?P<referer>{_QUOTED})" "(?P<agent>{_QUOTED})")? ?(?P<extra>.*)',
+        rf'(?: "(?P<referer>{_QUOTED})" "(?P<agent>{_QUOTED})")?',
+        r" ?(?P<extra>.*)",
     ]
     return _regex_kind(name, parts, "status", {"pattern": rf"\[({ACCESS_TIME})\]", "format": "%d/%b/%Y:%H:%M:%S %z"})
 

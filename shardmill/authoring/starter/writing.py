@@ -118,7 +118,7 @@ def _field_time(found: DetectedFormat, previews: list[RecordPreview]) -> dict[st
     time = find_time_field(events, are_named="columns" not in found.source) if events else None
     if time and found.name == log_kinds.LOGFMT.name:  # Its fields do not exist until the rules have run.
         key = time.pop("field")
-        return {"pattern": rf'(?:^|\s){re.escape(key)}="?((?<=")[^"]+|\S+)', **time} if isinstance(key, str) else None
+        return {"pattern": rf'(?<!\S){re.escape(key)}="?((?<=")[^"]+|\S+)', **time} if isinstance(key, str) else None
     return time if "format" in found.source else None
 
 
