@@ -4,10 +4,11 @@ Each runs a producer on its own lane of the ledger. A run uses signals and forks
 of a process that belongs to shardmill.
 """
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,11 +33,22 @@ from shardmill.ledger.server.connection import shared_url
 from shardmill.local.redis_choice import RedisServer, job_redis, open_ledger
 from shardmill.local.supervisor import Supervisor
 from shardmill.local.workers import PoolSize
+from shardmill.sources.stdin import Stdin
+from sinks.stdout.printer import OutputClosed, Printer
+from sinks.stdout.target import Stdout
 
 Reporter = Callable[[RunReport], None]
 """Is called once when a run ends, before any error about how it ended is raised."""
 
 
+@contextmanager
+def _ending_quietly() -> Iterator[None]:
+    """A run whose standard output has lost its reader ends without a report, as is usual before `| head`."""
+    with suppress(OutputClosed):
+        yield
+
+
+@_ending_quietly()
 def run_live(path: Path, *, follow: bool, pool: PoolSize | None, report: Reporter) -> None:
     checked = check_with_time_limit(path)
     follow = follow or checked.job.source.listens
@@ -64,6 +76,7 @@ def run_live(path: Path, *, follow: bool, pool: PoolSize | None, report: Reporte
         raise no_input_error
 
 
+@_ending_quietly()
 def run_backfill(
     path: Path, start: str, end: str, *, again: bool, rate: str | None, workers: str | None, report: Reporter
 ) -> None:
@@ -89,6 +102,7 @@ def run_backfill(
         say(f"left out {count_of(counts['already_taken'], 'record')} delivered before; --again would include them")
 
 
+@_ending_quietly()
 def run_replay(path: Path, *, workers: str | None, report: Reporter) -> None:
     run = _Run(check_with_time_limit(path), PoolSize.parse(workers), report, prefer_running_workers=workers is None)
     job = run.checked.job
@@ -111,7 +125,8 @@ class _Run:
     def ordered(self) -> bool:
         """`on_failure: stop` implies order, because no event after the failed one may have been written."""
         settings = self.checked.job.settings
-        return settings.ordered or settings.on_failure == "stop"
+        is_needed = any(target.needs_order for target in self.checked.targets.values())
+        return settings.ordered or settings.on_failure == "stop" or is_needed
 
     def read_source(self, server: RedisServer, lane: Lane) -> Progress:
         job = self.checked.job
@@ -136,24 +151,36 @@ class _Run:
         supervisor = Supervisor(
             self.checked, check_with_alerts, server, self.pool, prefer_running_workers=self.prefer_running_workers
         )
-        progress = supervisor.run(lane, planner, options, self._alerting(server))
+        printer = self._printer(lane)
+        progress = supervisor.run(lane, planner, options, self._background(server, printer), printer)
+        if printer and printer.has_lost_reader():
+            raise OutputClosed
         self.checked = supervisor.checked
         has_incidents = any(name.startswith(("failed", "miss:", "warning:")) for name in progress.counts)
         incidents = metrics.incidents(lane.job.client, lane.job.keys) if has_incidents else []
         seconds = time.monotonic() - began
-        self.report(RunReport(self.checked.job, progress.counts, seconds, incidents, planner.backlog.unfinished))
+        unfinished = planner.backlog.unfinished
+        self.report(RunReport(self.checked.job, progress.counts, seconds, incidents, unfinished, printer is not None))
         self._raise_unless_done(progress, planner)
         return progress
 
-    @contextmanager
-    def _alerting(self, server: RedisServer) -> Iterator[None]:
-        """Evaluate alert rules while a followed job runs. A finite run skips them, and the cost of their import."""
-        if not self.follow:
-            yield
-            return
-        from shardmill.alerts import evaluating
+    def _printer(self, lane: Lane) -> Printer | None:
+        if not any(isinstance(target, Stdout) for target in self.checked.targets.values()):
+            return None
+        if sys.stdout is None:
+            raise InvalidInput("the job writes to standard output, which is closed")
+        # Batches that were left open would be printed by the next run, ahead of that run's own standard input.
+        reads_stdin = isinstance(self.checked.job.source, Stdin) and lane.name != REPLAY
+        return Printer(self.checked.placement, lane.name, discards_rest=reads_stdin)
 
-        with evaluating(server.url, self.checked.job.name):
+    @contextmanager
+    def _background(self, server: RedisServer, printer: Printer | None) -> Iterator[None]:
+        """Run the threads of a job. Only a followed job evaluates alert rules, and pays for their import."""
+        with printer or nullcontext(), ExitStack() as stack:
+            if self.follow:
+                from shardmill.alerts import evaluating
+
+                stack.enter_context(evaluating(server.url, self.checked.job.name))
             yield
 
     def _raise_unless_done(self, progress: Progress, planner: Planner) -> None:

@@ -17,7 +17,10 @@ from shardmill.errors import MissingDependency
 from sinks.encoding.templates import split_path
 
 _FOLDER_TYPES = ("files", "logstore")
-_ADDRESS_KEYS = ("url", "endpoint", "brokers", "bucket", "prefix", "path", "table", "index", "topic", "stream")
+_ADDRESS_KEYS = (
+    *("url", "endpoint", "brokers", "bucket", "prefix", "path", "table", "index", "topic", "stream"),
+    *("project", "logstore", "tenant"),
+)
 _WILDCARD = re.compile(r"[*?]|\[.*?\]")
 
 
@@ -29,8 +32,9 @@ def source_addresses(job: Job) -> list[str]:
 
 
 def target_addresses(job: Job) -> list[str]:
+    """Standard output has no address, because each command has its own."""
     sections = (section for section in job.settings.targets.values() if isinstance(section, Mapping))
-    return [address for section in sections for address in _addresses(section)]
+    return [address for section in sections for address in _addresses(section) if not address.startswith("stdout:")]
 
 
 def is_remote(address: str) -> bool:

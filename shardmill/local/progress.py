@@ -23,8 +23,8 @@ _NOTICES: dict[Phase, str] = {
 
 
 class ProgressDisplay:
-    def __init__(self, job: str, *, follow: bool) -> None:
-        self._job, self._follow = job, follow
+    def __init__(self, job: str, *, follow: bool, has_bar: bool = True) -> None:
+        self._job, self._follow, self._has_bar = job, follow, has_bar
         self._bar: rich.progress.Progress | None = None
         self._began = self._shown_at = self._phase_since = time.monotonic()
         self._phase: Phase = "running"
@@ -33,7 +33,7 @@ class ProgressDisplay:
         self._recent = [(self._began, 0)]
 
     def __enter__(self) -> Self:
-        if sys.stderr.isatty():
+        if self._has_bar and sys.stderr.isatty():
             self._bar = _make_bar(self._follow)
             self._task = self._bar.add_task(self._job, total=None, events="", note="")
             self._bar.start()

@@ -36,6 +36,7 @@ from shardmill.local.earlier_state import refuse_if_state_is_elsewhere
 from shardmill.local.progress import ProgressDisplay
 from shardmill.local.redis_choice import RedisServer, record_job
 from shardmill.local.workers import LocalWorkers, PoolSize
+from sinks.stdout.printer import OutputClosed, Printer
 
 _PREPARE_SECONDS = 60
 
@@ -63,7 +64,12 @@ class Supervisor:
         self._published_alerts: object = None
 
     def run(
-        self, lane: Lane, planner: Planner, options: Options, background: AbstractContextManager[object]
+        self,
+        lane: Lane,
+        planner: Planner,
+        options: Options,
+        background: AbstractContextManager[object],
+        printer: Printer | None = None,
     ) -> Progress:
         """`background` is active during the run. It may start threads, so it is entered after workers are forked."""
         checked = self.checked
@@ -85,11 +91,18 @@ class Supervisor:
             self._stack.enter_context(_stopping_on_signal(producer.stop))
             self._stack.enter_context(closing(specs)).start()
             self._stack.enter_context(background)
-            display = self._stack.enter_context(ProgressDisplay(checked.job.name, follow=options.follow))
+            has_bar = not (printer and printer.may_reach_terminal)  # A bar would overwrite events.
+            display = ProgressDisplay(checked.job.name, follow=options.follow, has_bar=has_bar)
+            self._stack.enter_context(display)
 
             def each_step(progress: Progress) -> None:
                 self._check_services(progress)
-                display.show(progress)
+                if not (printer and printer.has_lost_reader()):
+                    display.show(progress)
+                elif printer.discards_rest:
+                    producer.stop()
+                else:
+                    raise OutputClosed
 
             return producer.run(each_step)
 
