@@ -15,6 +15,7 @@ from shardmill.rules.ir.plan import NONE, Constant, Expr
 from shardmill.rules.parameters import Derive, FieldText, Integer, Missed, Mode, Name, Pairs, Pattern, Prepare, Text
 from shardmill.rules.registry import Example, expression, extractor, shortcut
 from shardmill.rules.runtime import limits
+from shardmill.rules.runtime.group_names import field_name
 from shardmill.rules.runtime.patterns import compile_pattern, literal_of
 from shardmill.rules.runtime.values import brief, is_data_name, read_field, to_name, to_text
 
@@ -41,7 +42,7 @@ def _check_template(pattern: re.Pattern[str], template: str) -> None:
 def _group_names(pattern: re.Pattern[str], fields_info: _FieldsInfo) -> Sequence[str | None]:
     """Return the field for each group, or nothing if the fields do not come from the first match's groups."""
     if fields_info is None:
-        names = {number: name for name, number in pattern.groupindex.items()}
+        names = {number: field_name(name) for name, number in pattern.groupindex.items()}
         return [names.get(number + 1) for number in range(pattern.groups)]
     if isinstance(fields_info, list):
         given = [name if is_data_name(name) else None for name in fields_info]
