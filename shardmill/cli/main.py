@@ -3,38 +3,65 @@
 import io
 import os
 import sys
-from typing import Annotated
+from functools import partial
 
-import typer
+import click
 
 from shardmill.cli.commands import alerts, cluster, control, dashboard, failed, health, query, rules, run
 from shardmill.core import garbage_collection
 from shardmill.core.messages import describe_os_error, say
 from shardmill.errors import ShardmillError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+_COMMANDS = [
+    *(rules.preview, rules.check, rules.test, rules.init),
+    *(run.run, run.produce, run.backfill),
+    *(control.status, control.pause, control.resume, failed.failed),
+    *(query.query, dashboard.dashboard, alerts.alerts),
+    *(cluster.worker, cluster.flower, cluster.migrate, health.health),
+]
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """Keep the order of `_COMMANDS`, where click would sort them."""
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> object:
+        """Exit with the shell's usual status after Ctrl-C, where click would give 1."""
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+def _show_completion(context: click.Context, _: click.Parameter, is_requested: bool) -> None:
+    if is_requested and not context.resilient_parsing:
+        from shardmill.cli.completion import completion_script
+
+        print(completion_script(context.command), end="")
+        context.exit()
+
+
+def _install_completion(context: click.Context, _: click.Parameter, is_requested: bool) -> None:
+    if is_requested and not context.resilient_parsing:
+        from shardmill.cli.completion import install_completion
+
+        install_completion(context.command)
+        context.exit()
+
+
+_action = partial(click.option, is_flag=True, expose_value=False)
+
+
+@click.group(
+    cls=_Program,
+    commands=_COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120, "show_default": True},
 )
-
-for module in (rules, run, control, failed, query, dashboard, alerts, cluster, health):  # In the order of --help.
-    app.add_typer(module.app)
-
-
-def _print_version(is_requested: bool) -> None:
-    if is_requested:
-        from importlib.metadata import version
-
-        print(f"shardmill {version('shardmill')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _shardmill(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
-) -> None:
+@click.version_option(package_name="shardmill", message="%(prog)s %(version)s", help="Show the version.")
+@_action("--install-completion", callback=_install_completion, help="Set up tab completion for your shell.")
+@_action("--show-completion", callback=_show_completion, help="Print the completion script for your shell.")
+def app() -> None:
     """Transform logs on one machine or many, and deliver every event exactly once."""
 
 

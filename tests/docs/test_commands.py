@@ -2,15 +2,14 @@
 
 import re
 import shlex
+import subprocess
 from itertools import takewhile
 
 import pytest
-import typer
 
 from shardmill.cli.main import app
 from tests.docs.pages import PAGES, blocks, name_of, prose
 
-PROGRAM = typer.main.get_command(app)
 _BEFORE = r"(?:^|[|&;$] |\w=\S+ )(?:\S*bin/)?"
 _IN_SHELL = re.compile(_BEFORE + r"""(shardmill (?:'[^']*'|"[^"]*"|[^\n#])*)""", re.MULTILINE)
 
@@ -23,7 +22,7 @@ def commands_under(group, path=()):
             yield " ".join((*path, name)), command
 
 
-COMMANDS = dict(commands_under(PROGRAM))
+COMMANDS = dict(commands_under(app))
 
 
 def command_lines(page):
@@ -38,7 +37,7 @@ def command_lines(page):
 def unknown_words(line):
     """The commands and options in a line that the program does not have."""
     words = list(takewhile(lambda word: word not in ("|", "&&", "&", ">"), shlex.split(line, comments=True)))[1:]
-    command = PROGRAM
+    command = app
     while words and hasattr(command, "commands") and not words[0].startswith("-"):
         if (name := words.pop(0)) not in command.commands:
             return [name]
@@ -80,5 +79,16 @@ def test_the_version_is_printed(job):
 
 @pytest.mark.parametrize(("typed", "completed"), [("shardmill prev", "preview"), ("shardmill run --fol", "--follow")])
 def test_bash_completes_commands_and_options(job, typed, completed):
-    job.env |= {"_SHARDMILL_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
-    assert job.command().stdout.split() == [completed]
+    job.env |= {"_SHARDMILL_COMPLETE": "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
+    assert job.command().stdout.split() == [f"plain,{completed}"]
+
+
+def test_installing_completion_twice_adds_one_line_that_bash_can_run(job):
+    job.env |= {"HOME": str(job.folder), "SHELL": "/bin/bash"}
+    job.write(".bashrc", "mine=kept")
+    for _ in range(2):
+        job.command("--install-completion")
+    assert (job.folder / ".bashrc").read_text().count("source") == 1
+    script = "source ~/.bashrc; echo $mine; complete -p shardmill"
+    shown = subprocess.run(["bash", "-c", script], env=job.env, capture_output=True, text=True, check=True).stdout
+    assert re.fullmatch(r"kept\ncomplete .* shardmill\n", shown)

@@ -1,4 +1,4 @@
-"""The subcommands. main.py adds the `app` of each module to the command line.
+"""The subcommands. main.py lists them.
 
 Each command imports what it needs inside its function, so that `--help` and the other commands start quickly.
 """

@@ -1,25 +1,20 @@
 """The `alerts` command."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from shardmill.cli.commands.options import AsJson, JobFile
+from shardmill.cli.commands import options
 from shardmill.core.messages import print_json, say
 
-app = typer.Typer()
 
-
-@app.command()
-def alerts(
-    job: JobFile,
-    as_json: AsJson = False,
-    history: Annotated[bool, typer.Option("--history", help="Show what fired, ended and was sent.")] = False,
-    silence: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Send no notifications for this long; 0 ends silences.")
-    ] = None,
-    rule: Annotated[str, typer.Option(metavar="NAME", help="Silence only this rule.")] = "",
-) -> None:
+@click.command()
+@options.job_file
+@options.as_json
+@click.option("--history", is_flag=True, help="Show what fired, ended and was sent.")
+@click.option("--silence", metavar="DURATION", help="Send no notifications for this long; 0 ends silences.")
+@click.option("--rule", default="", metavar="NAME", help="Silence only this rule.")
+def alerts(job: Path, as_json: bool, history: bool, silence: str | None, rule: str) -> None:
     """Evaluate a job's alert rules now. It sends notifications for changes, and shows what to do.
 
     Example: shardmill alerts job.yaml --silence 2h --rule latency

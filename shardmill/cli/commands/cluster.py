@@ -1,25 +1,19 @@
 """The cluster commands `worker`, `flower` and `migrate`. `produce` is in run.py."""
 
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from shardmill.cli.commands.options import JobFile
+from shardmill.cli.commands import options
 from shardmill.core.messages import say
 
-app = typer.Typer()
 
-
-@app.command()
-def worker(
-    concurrency: Annotated[
-        str | None,
-        typer.Option("--concurrency", "-c", metavar="N|MIN:MAX", help="Processes.", show_default="one for each core"),
-    ] = None,
-) -> None:
+@click.command()
+@click.option("--concurrency", "-c", metavar="N|MIN:MAX", help="Processes.", show_default="one for each core")
+def worker(concurrency: str | None) -> None:
     """Run a worker for all jobs of a cluster. It needs SHARDMILL_REDIS_URL, and no job file.
 
     Example: shardmill worker --concurrency 8
@@ -40,17 +34,14 @@ def worker(
         say(f"{error}; waiting for it")
     say(f"worker started with {size}")
     with evaluating(url):  # Workers evaluate alerts too, because a producer cannot report its own death.
-        raise typer.Exit(serve(size))
+        sys.exit(serve(size))
 
 
-@app.command()
-def flower(
-    job: Annotated[Path | None, typer.Argument(metavar="JOB", help="A job, to inspect its private Redis.")] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The port to listen on.")] = 5555,
-    address: Annotated[
-        str, typer.Option(help="Anything but loopback needs SHARDMILL_LOGIN=user:password.")
-    ] = "127.0.0.1",
-) -> None:
+@click.command()
+@click.argument("job", type=options.PATH, required=False, help="A job, to inspect its private Redis.")
+@options.port(5555)
+@options.address
+def flower(job: Path | None, port: int, address: str) -> None:
     """Inspect workers, queues and batches in a browser.
 
     Example: shardmill flower job.yaml --port 5555
@@ -68,8 +59,9 @@ def flower(
     os._exit(0)  # Python would wait for Flower's threads, which may be retrying a Redis that has just stopped.
 
 
-@app.command()
-def migrate(job: JobFile) -> None:
+@click.command()
+@options.job_file
+def migrate(job: Path) -> None:
     """Move a job to a cluster. Its ledger goes from its private Redis to the one at SHARDMILL_REDIS_URL.
 
     Example: SHARDMILL_REDIS_URL=redis://:password@redis:6379/0 shardmill migrate job.yaml

@@ -4,22 +4,19 @@ import signal
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from shardmill.cli.commands.options import AsJson, JobFile
+from shardmill.cli.commands import options
 from shardmill.core.messages import print_json, say
 
-app = typer.Typer()
 
-
-@app.command()
-def status(
-    job: JobFile,
-    as_json: AsJson = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Refresh it every second, until Ctrl-C.")] = False,
-) -> None:
+@click.command()
+@options.job_file
+@options.as_json
+@click.option("--watch", is_flag=True, help="Refresh it every second, until Ctrl-C.")
+def status(job: Path, as_json: bool, watch: bool) -> None:
     """Show how a job is doing. This includes its totals, state, rates, latencies, alerts and shards.
 
     Example: shardmill status job.yaml --watch
@@ -53,8 +50,9 @@ def status(
         watch_status(read)
 
 
-@app.command()
-def pause(job: JobFile) -> None:
+@click.command()
+@options.job_file
+def pause(job: Path) -> None:
     """Stop reading records, on every host. Batches that are already open are still delivered.
 
     Example: shardmill pause job.yaml
@@ -62,8 +60,9 @@ def pause(job: JobFile) -> None:
     _set_paused(job, True)
 
 
-@app.command()
-def resume(job: JobFile) -> None:
+@click.command()
+@options.job_file
+def resume(job: Path) -> None:
     """Start reading records again after `pause`.
 
     Example: shardmill resume job.yaml

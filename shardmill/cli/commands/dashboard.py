@@ -1,30 +1,29 @@
 """The `dashboard` command."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-app = typer.Typer()
+from shardmill.cli.commands import options
 
 
-@app.command()
-def dashboard(
-    job: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="JOB", help="A job file or its folder.", show_default="every job of SHARDMILL_REDIS_URL"
-        ),
-    ] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The port to listen on.")] = 8080,
-    address: Annotated[
-        str, typer.Option(help="Anything but loopback needs SHARDMILL_LOGIN=user:password.")
-    ] = "127.0.0.1",
-    flower_url: Annotated[
-        str | None,
-        typer.Option(envvar="SHARDMILL_FLOWER_URL", help="Where Flower is.", show_default="port 5555 of this host"),
-    ] = None,
-) -> None:
+@click.command()
+@click.argument(
+    "job",
+    type=options.PATH,
+    required=False,
+    help="A job file or its folder. Without one, every job of SHARDMILL_REDIS_URL.",
+)
+@options.port(8080)
+@options.address
+@click.option(
+    "--flower-url",
+    envvar="SHARDMILL_FLOWER_URL",
+    show_envvar=True,
+    help="Where Flower is.",
+    show_default="port 5555 of this host",
+)
+def dashboard(job: Path | None, port: int, address: str, flower_url: str | None) -> None:
     """Watch and control jobs in a browser. It also evaluates their alerts, and serves Prometheus text at /metrics.
 
     Example: shardmill dashboard job.yaml --port 8080

@@ -3,23 +3,26 @@
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from shardmill.cli.commands.options import AsJson, JobFile, Workers, reporter
+from shardmill.cli.commands import options
 from shardmill.core.messages import count_of, print_json, say
 
 if TYPE_CHECKING:
     from shardmill.core.dead_letters import DeadLetterStore
 
-app = typer.Typer(
-    name="failed", help="List, replay and purge the events that failed.", no_args_is_help=True, rich_markup_mode=None
-)
+
+@click.group()
+def failed() -> None:
+    """List, replay and purge the events that failed."""
 
 
-@app.command("list")
-def list_letters(job: JobFile, as_json: AsJson = False) -> None:
+@failed.command("list")
+@options.job_file
+@options.as_json
+def list_letters(job: Path, as_json: bool) -> None:
     """Show failed events. They are grouped by reason on a terminal, and otherwise one JSON object a line.
 
     Example: shardmill failed list job.yaml --json
@@ -33,25 +36,25 @@ def list_letters(job: JobFile, as_json: AsJson = False) -> None:
         print_grouped(store)
 
 
-@app.command()
-def replay(job: JobFile, workers: Workers = None, as_json: AsJson = False) -> None:
+@failed.command()
+@options.job_file
+@options.workers
+@options.as_json
+def replay(job: Path, workers: str | None, as_json: bool) -> None:
     """Run failed events through the current rules. Those that fail again are kept.
 
     Example: shardmill failed replay job.yaml
     """
     from shardmill.api.runs import run_replay
 
-    run_replay(job, workers=workers, report=reporter(as_json))
+    run_replay(job, workers=workers, report=options.reporter(as_json))
 
 
-@app.command()
-def purge(
-    job: JobFile,
-    older_than: Annotated[
-        str, typer.Option("--older-than", metavar="AGE", help="An age such as 30d or 12h; 0s means all.")
-    ],
-    as_json: AsJson = False,
-) -> None:
+@failed.command()
+@options.job_file
+@click.option("--older-than", required=True, metavar="AGE", help="An age such as 30d or 12h; 0s means all.")
+@options.as_json
+def purge(job: Path, older_than: str, as_json: bool) -> None:
     """Delete failed events for good, by how long ago they last failed.
 
     Example: shardmill failed purge job.yaml --older-than 30d

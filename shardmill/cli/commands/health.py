@@ -2,19 +2,16 @@
 
 import socket
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from shardmill.cli.commands import options
 from shardmill.errors import ShardmillError
 
-app = typer.Typer()
 
-
-@app.command()
-def health(
-    job: Annotated[Path | None, typer.Argument(metavar="JOB", help="Ask about this job's producer instead.")] = None,
-) -> None:
+@click.command()
+@click.argument("job", type=options.PATH, required=False, help="Ask about this job's producer instead.")
+def health(job: Path | None) -> None:
     """Tell whether this host's worker or producer is alive.
 
     It exits 0 if a worker on this host has sent a heartbeat to Redis in the last few seconds, else 1.

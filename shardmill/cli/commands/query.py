@@ -1,32 +1,24 @@
 """The `query` command."""
 
 import sys
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from shardmill.cli.commands.options import JobFile
-
-app = typer.Typer()
+from shardmill.cli.commands import options
 
 
-@app.command()
+@click.command()
+@options.job_file
+@click.argument("target", help="A logstore or files target, or metrics.")
+@click.argument("text", metavar="QUERY", help="A search statement, then optionally '|' and SQL.")
+@click.option("--from", "start", metavar="TIME", help="15m (ago), 2026-03-01, 2026-03-01T12:00:00Z or Unix seconds.")
+@click.option("--to", "end", metavar="TIME", help="The end, which is excluded. Also: now.")
+@click.option("--zone", default="UTC", help="The zone in which times are read and shown: Asia/Shanghai, +08:00.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each row.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV with a header.")
 def query(
-    job: JobFile,
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="A logstore or files target, or metrics.")],
-    text: Annotated[str, typer.Argument(metavar="QUERY", help="A search statement, then optionally '|' and SQL.")],
-    start: Annotated[
-        str | None,
-        typer.Option("--from", metavar="TIME", help="15m (ago), 2026-03-01, 2026-03-01T12:00:00Z or Unix seconds."),
-    ] = None,
-    end: Annotated[
-        str | None, typer.Option("--to", metavar="TIME", help="The end, which is excluded. Also: now.")
-    ] = None,
-    zone: Annotated[
-        str, typer.Option(help="The zone in which times are read and shown: Asia/Shanghai, +08:00.")
-    ] = "UTC",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object for each row.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV with a header.")] = False,
+    job: Path, target: str, text: str, start: str | None, end: str | None, zone: str, as_json: bool, as_csv: bool
 ) -> None:
     """Search a target's events, and analyse them with SQL. Without --from and --to it covers all time.
 

@@ -3,51 +3,52 @@
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from shardmill.cli.commands.options import AsJson, JobFile
+from shardmill.cli.commands import options
 from shardmill.core.messages import abridged, count_of, say
 from shardmill.errors import InvalidInput
 
-app = typer.Typer()
-
 _FIRST_RECORDS = 10
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The input's encoding, such as cp1252 or gbk.")]
+_encoding = click.option("--encoding", metavar="NAME", help="The input's encoding, such as cp1252 or gbk.")
 
 
-@app.command()
+@click.command()
+@click.argument("first", metavar="JOB", type=options.PATH, help="The job file; with --rules, the INPUT in its place.")
+@click.argument(
+    "second",
+    metavar="[INPUT]",
+    type=options.PATH,
+    required=False,
+    help="A file to read instead of the job's source; - is stdin.",
+)
+@click.option("--rules", type=options.PATH, metavar="FILE", help="A script to try without a job.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="How many records to take; 0 takes all.",
+    show_default=f"{_FIRST_RECORDS}, or all of an INPUT with --json",
+)
+@click.option(
+    "--format", metavar="jsonl|text|csv|w3c", help="With --rules: the input's format.", show_default="detected"
+)
+@click.option("--multiline", metavar="REGEX", help="With --rules: matches the first line of each record.")
+@_encoding
+@click.option("--parameter", "-p", multiple=True, metavar="NAME=VALUE", help="With --rules: a value for res_local.")
+@options.as_json
 def preview(
-    first: Annotated[Path, typer.Argument(metavar="JOB", help="The job file; with --rules, the INPUT in its place.")],
-    second: Annotated[
-        Path | None, typer.Argument(metavar="INPUT", help="A file to read instead of the job's source; - is stdin.")
-    ] = None,
-    rules: Annotated[Path | None, typer.Option(metavar="FILE", help="A script to try without a job.")] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(
-            "--limit",
-            "-n",
-            min=0,
-            metavar="N",
-            help="How many records to take; 0 takes all.",
-            show_default=f"{_FIRST_RECORDS}, or all of an INPUT with --json",
-        ),
-    ] = None,
-    format: Annotated[
-        str | None,
-        typer.Option(metavar="jsonl|text|csv|w3c", help="With --rules: the input's format.", show_default="detected"),
-    ] = None,
-    multiline: Annotated[
-        str | None, typer.Option(metavar="REGEX", help="With --rules: matches the first line of each record.")
-    ] = None,
-    encoding: Encoding = None,
-    parameter: Annotated[
-        list[str] | None,
-        typer.Option("--parameter", "-p", metavar="NAME=VALUE", help="With --rules: a value for res_local."),
-    ] = None,
-    as_json: AsJson = False,
+    first: Path,
+    second: Path | None,
+    rules: Path | None,
+    limit: int | None,
+    format: str | None,
+    multiline: str | None,
+    encoding: str | None,
+    parameter: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Show what the rules do to each record. It needs no Redis and writes nothing.
 
@@ -69,7 +70,7 @@ def preview(
         if second or first.suffix in (".yaml", ".yml"):
             raise InvalidInput("with --rules, give one INPUT and no job")
         script = str(rules)
-        program = script_program(read_text(rules), script, rules.parent.resolve(), _parameters(parameter or []))
+        program = script_program(read_text(rules), script, rules.parent.resolve(), _parameters(parameter))
         input: Input | None = (given := Input.at(first))
         settings = input_source(given, format, multiline, encoding)
         previewer = Previewer(program, settings, diagnose_misses=not as_json)
@@ -101,14 +102,15 @@ def preview(
         say(f"these are the first {max_records} records; --limit N takes more, and --limit 0 all")
 
 
-def _parameters(written: list[str]) -> dict[str, str]:
+def _parameters(written: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in each[1:] for each in written):
         raise InvalidInput("write a parameter as --parameter NAME=VALUE")
     return dict(each.split("=", 1) for each in written)
 
 
-@app.command()
-def check(job: JobFile) -> None:
+@click.command()
+@options.job_file
+def check(job: Path) -> None:
     """Validate a job and its script. It also tries the source, targets, resources and Redis, and changes nothing.
 
     Example: shardmill check job.yaml
@@ -125,17 +127,19 @@ def check(job: JobFile) -> None:
         worst = max(errors, key=lambda finding: finding.exit_status)
         if not sys.stdout.isatty():  # A shell script that discards the list should still show the cause.
             say(f"error: {worst.detail}")
-        raise typer.Exit(worst.exit_status)
+        sys.exit(worst.exit_status)
 
 
-@app.command()
-def test(
-    job: JobFile,
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="CASES", help="Files of cases.", show_default="job.test.yaml for job.yaml"),
-    ] = None,
-) -> None:
+@click.command()
+@options.job_file
+@click.argument(
+    "files",
+    metavar="[CASES]...",
+    nargs=-1,
+    type=options.PATH,
+    help="Files of cases. Without any, job.test.yaml for job.yaml.",
+)
+def test(job: Path, files: tuple[Path, ...]) -> None:
     """Run the test cases beside a job through its decoding and rules. It needs no Redis and writes nothing.
 
     Example: shardmill test job.yaml
@@ -159,15 +163,14 @@ def test(
         print_case(located, result, spec.rules_file, terminal)
         failed += bool(result.differences)
     terminal.line(f"{count_of(len(cases), 'case')}: {len(cases) - failed} passed", f", {failed} failed" * bool(failed))
-    raise typer.Exit(1 if failed else 0)
+    sys.exit(1 if failed else 0)
 
 
-@app.command()
-def init(
-    sample: Annotated[Path | None, typer.Argument(metavar="SAMPLE", help="A log file for the job to read.")] = None,
-    folder: Annotated[Path, typer.Option("--dir", metavar="FOLDER", help="Where to write the job.")] = Path(),
-    encoding: Encoding = None,
-) -> None:
+@click.command()
+@click.argument("sample", type=options.PATH, required=False, help="A log file for the job to read.")
+@click.option("--dir", "folder", type=options.PATH, default=".", metavar="FOLDER", help="Where to write the job.")
+@_encoding
+def init(sample: Path | None, folder: Path, encoding: str | None) -> None:
     """Write a starter job, rules and a test for a sample file. Without one it writes a sample. It never overwrites.
 
     It knows JSON Lines, CSV, nginx and Apache access logs, syslog, logfmt and Java stack traces.

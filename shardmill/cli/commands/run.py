@@ -1,16 +1,18 @@
 """The commands that move events: `run`, `produce` and `backfill`."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
-from shardmill.cli.commands.options import AsJson, Follow, JobFile, Workers, reporter
-
-app = typer.Typer()
+from shardmill.cli.commands import options
 
 
-@app.command()
-def run(job: JobFile, follow: Follow = False, workers: Workers = None, as_json: AsJson = False) -> None:
+@click.command()
+@options.job_file
+@options.follow
+@options.workers
+@options.as_json
+def run(job: Path, follow: bool, workers: str | None, as_json: bool) -> None:
     """Run a job on this machine. A second run reads only what is new.
 
     Example: shardmill run job.yaml --follow --workers 1:8
@@ -18,11 +20,14 @@ def run(job: JobFile, follow: Follow = False, workers: Workers = None, as_json: 
     from shardmill.api.runs import run_live
     from shardmill.local.workers import PoolSize
 
-    run_live(job, follow=follow, pool=PoolSize.parse(workers), report=reporter(as_json))
+    run_live(job, follow=follow, pool=PoolSize.parse(workers), report=options.reporter(as_json))
 
 
-@app.command()
-def produce(job: JobFile, follow: Follow = False, as_json: AsJson = False) -> None:
+@click.command()
+@options.job_file
+@options.follow
+@options.as_json
+def produce(job: Path, follow: bool, as_json: bool) -> None:
     """Feed a job to the workers of a cluster. It needs SHARDMILL_REDIS_URL.
 
     Example: shardmill produce job.yaml --follow
@@ -31,20 +36,25 @@ def produce(job: JobFile, follow: Follow = False, as_json: AsJson = False) -> No
     from shardmill.ledger.server.connection import required_url
 
     required_url()
-    run_live(job, follow=follow, pool=None, report=reporter(as_json))
+    run_live(job, follow=follow, pool=None, report=options.reporter(as_json))
 
 
-@app.command()
+@click.command()
+@options.job_file
+@click.option(
+    "--from",
+    "start",
+    required=True,
+    metavar="TIME",
+    help="2026-03-01, 2026-03-01T12:00:00Z, Unix seconds, or 2d (ago).",
+)
+@click.option("--to", "end", required=True, metavar="TIME", help="The end, which is excluded. Also: now.")
+@click.option("--again", is_flag=True, help="Also deliver records that were delivered before.")
+@click.option("--rate", help="At most this many events (5000) or bytes (2MB) a second.")
+@options.workers
+@options.as_json
 def backfill(
-    job: JobFile,
-    start: Annotated[
-        str, typer.Option("--from", metavar="TIME", help="2026-03-01, 2026-03-01T12:00:00Z, Unix seconds, or 2d (ago).")
-    ],
-    end: Annotated[str, typer.Option("--to", metavar="TIME", help="The end, which is excluded. Also: now.")],
-    again: Annotated[bool, typer.Option("--again", help="Also deliver records that were delivered before.")] = False,
-    rate: Annotated[str | None, typer.Option(help="At most this many events (5000) or bytes (2MB) a second.")] = None,
-    workers: Workers = None,
-    as_json: AsJson = False,
+    job: Path, start: str, end: str, again: bool, rate: str | None, workers: str | None, as_json: bool
 ) -> None:
     """Deliver the records of a past time range. It can run alongside the live job, and resumes if repeated.
 
@@ -54,4 +64,4 @@ def backfill(
     """
     from shardmill.api.runs import run_backfill
 
-    run_backfill(job, start, end, again=again, rate=rate, workers=workers, report=reporter(as_json))
+    run_backfill(job, start, end, again=again, rate=rate, workers=workers, report=options.reporter(as_json))
