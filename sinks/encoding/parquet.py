@@ -24,6 +24,7 @@ _ARROW_TYPES = {
     "bool": pa.bool_(),
     "time": pa.timestamp("us", "UTC"),
     "text": pa.string(),
+    "json": pa.string(),
 }
 
 
@@ -134,7 +135,7 @@ def write_parquet(
     schema = pa.schema([(name, _ARROW_TYPES[kinds.get(name, "text")]) for name in names])
     buffer = RowGroupBuffer()
     # Text columns get no min and max statistics, which would take several copies of the longest value.
-    with_statistics = [name for name in names if kinds.get(name, "text") != "text"]
+    with_statistics = [name for name in names if schema.field(name).type != pa.string()]
     with pq.ParquetWriter(
         file,
         schema,

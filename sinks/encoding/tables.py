@@ -42,8 +42,8 @@ def check_table_settings(settings: TableSettings) -> None:
         raise BadSetting("a column needs a name", "columns")
 
 
-def new_columns(settings: TableSettings) -> dict[str, Kind | Literal["json"]]:
-    columns: dict[str, Kind | Literal["json"]] = dict.fromkeys(settings.columns, "text")
+def new_columns(settings: TableSettings) -> dict[str, Kind]:
+    columns: dict[str, Kind] = dict.fromkeys(settings.columns, "text")
     columns.update(settings.kinds)
     if settings.other_fields == "keep" or not columns:
         columns[settings.json_column or (EXTRA if columns else WHOLE_EVENT)] = "json"
