@@ -1,14 +1,27 @@
 """The records of a slice between decoding and the rules, in whichever form they were decoded."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress
+from typing import NamedTuple
 
 from shardmill.core.dead_letters import Stage
 from shardmill.core.events import Event, parse_event, text_of
-from shardmill.formats.lines import Decoded, Text
+from shardmill.formats.lines import BadRecord, Decoded, JsonLines, Text
 from shardmill.rules import Context, Outcome, Program
 from shardmill.rules.optimize.json_shapes import Structs
+
+StrictDecoder = Callable[[bytes], Decoded | Structs | None]
+"""Decodes faster than a format does, but returns None unless every record is in the usual form."""
+
+
+class Failed(NamedTuple):
+    place: int
+    stage: Stage
+    reason: str
+    line: int | None = None
 
 
 @dataclass
@@ -16,39 +29,47 @@ class Records:
     """The records of a slice that are still to be run, and those that have already failed."""
 
     decoded: Decoded | Structs
+    count: int
+    """How many records were decoded."""
     places: Sequence[int]
-    """For each remaining record, its index among all records of the slice."""
-    failed: list[tuple[int, Stage, str, int | None]] = field(default_factory=list)
+    """For each remaining record, its index among those."""
+    undecodable: list[BadRecord]
+    failed: list[Failed] = field(default_factory=list)
 
     @classmethod
-    def of(cls, decoded: Decoded | Structs) -> "Records":
+    def of(cls, decoded: Decoded | Structs, undecodable: Sequence[BadRecord] = ()) -> "Records":
         if isinstance(decoded, dict):
-            return cls(decoded, range(len(next(iter(decoded.values())))))
-        return cls(decoded, range(len(decoded.records if isinstance(decoded, Structs) else decoded)))
+            count = len(next(iter(decoded.values())))
+        else:
+            count = len(decoded.records if isinstance(decoded, Structs) else decoded)
+        return cls(decoded, count, range(count), list(undecodable))
 
     @classmethod
-    def decode(cls, form: Text, data: bytes) -> "Records":
-        try:
-            return cls.of(form.decode(data))
-        except ValueError:
-            return cls._decode_around_bad_records(form, data)
+    def decode(cls, form: Text, data: bytes, strictly: StrictDecoder = lambda data: None) -> "Records":
+        """Bad records are taken out of the data, so that the others are decoded as fast as in a slice without any."""
 
-    @classmethod
-    def _decode_around_bad_records(cls, form: Text, data: bytes) -> "Records":
-        good: dict[int, bytes] = {}
-        failed: list[tuple[int, Stage, str, int | None]] = []
-        for place, (_, record) in enumerate(form.records(data)):
-            try:
-                form.decode(record)
-                good[place] = record
-            except UnicodeError:
-                reason = f"the record is not valid {form.encoding.upper()}; if the whole file is not, set 'encoding'"
-                failed.append((place, "decode", reason, None))
-            except ValueError as error:
-                failed.append((place, "decode", str(error), None))
-        return cls(form.decode(b"".join(good.values())), list(good), failed)
+        def decode(good: bytes) -> Decoded | Structs:
+            return form.decode(good) if (decoded := strictly(good)) is None else decoded
 
-    def keep(self, wanted: Sequence[bool]) -> None:
+        with suppress(ValueError):
+            # JSON Lines with a blank or repairable line would decode too, but only as dicts.
+            if (decoded := strictly(data) if isinstance(form, JsonLines) else decode(data)) is not None:
+                return cls.of(decoded)
+        with suppress(ValueError):
+            good, bad = form.sift(data)
+            return cls.of(decode(good), bad)
+        good, bad = form.sift_thoroughly(data)
+        return cls.of(decode(good), bad)
+
+    def locate(self, form: Text, data: bytes) -> tuple[list[int], list[bytes]]:
+        """The offset and the bytes of each decoded record, by its place."""
+        offsets, records = form.locate(data, self.count + len(self.undecodable))
+        for bad in reversed(self.undecodable):
+            index = bisect_left(offsets, bad.offset)
+            del offsets[index], records[index]
+        return offsets, records
+
+    def keep(self, wanted: Sequence[object]) -> None:
         if all(wanted):
             return
         self.places = list(compress(self.places, wanted))

@@ -1,22 +1,26 @@
 """Decodes one slice of records, selects those of the lane, reads their times and runs the rules. It does no I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from itertools import compress, count
+from operator import attrgetter, not_
 from typing import cast
 
 from msgspec.structs import replace
 
 from shardmill.batch import Batch, Claim, Layout, Piece
 from shardmill.core.dead_letters import DeadLetter, Stage
-from shardmill.core.record_time import RecordTime, TimeReader
+from shardmill.core.events import Event
+from shardmill.core.record_time import RecordTime, TimeColumn, TimeReader
 from shardmill.core.times.zones import ClockChange
-from shardmill.formats.lines import Text
+from shardmill.formats.lines import BadRecord, Text
 from shardmill.rules import Context, Outcome, Program
+from shardmill.rules.optimize.json_shapes import Structs
 from shardmill.rules.runtime.outcome import CLOCK_WARNINGS
 from shardmill.sources.protocol import Source
 from shardmill.sources.time_index import ANY_TIME, NO_TIME
-from workers.records import Records
+from workers.records import Failed, Records
 
 SLICE_BYTES = 128 << 10
 """A slice is small enough for its objects to stay in the processor's cache."""
@@ -42,7 +46,6 @@ class Transform:
         self.record_format = cache(self._record_format)
         self._time_reader = lru_cache(16)(TimeReader)
         self._times_seen = ANY_TIME
-        self._is_json = source.format == "jsonl" and source.record_encoding == "utf-8"
         self._added = frozenset([_HOST, _PATH] * source.origin + [_TIME] * (source.time is not None))
 
     def run(self, piece: Piece, offset: int, data: bytes, context: Context) -> Transformed:
@@ -52,26 +55,31 @@ class Transform:
         context = Context(context.clock, context.batch, context.first_record, piece.modified, year)
         self._times_seen = ANY_TIME
         if outcome := self._run_plain_lines(piece, form, data, context):
-            records, scanned, taken = Records([], range(outcome.records)), outcome.records, 0
+            records, bad, taken = Records([], outcome.records, range(outcome.records), []), [], 0
         else:
-            records = self._decode(piece, form, data)
-            scanned = len(records.places) + len(records.failed)
-            self._leave_out_undecodable(records, piece, data)
+            records = Records.decode(form, data, partial(self._decode_json_lines, piece, form))
+            bad = self._leave_out_undecodable(records, piece, data)
             taken = self._select(records, piece)
             doubtful = self._set_times(records, piece, self._source.time) if self._source.time else []
-            if self._source.origin:
-                records.set_column(_HOST, [self._batch.hostname] * len(records.places), overwrite=False)
-                records.set_column(_PATH, [piece.name] * len(records.places), overwrite=False)
+            origin = {_HOST: self._batch.hostname, _PATH: piece.name} if self._source.origin else {}
+            for name, value in (*self._source.shard_fields(piece.name).items(), *origin.items()):
+                records.set_column(name, [value] * len(records.places), overwrite=False)
             outcome = records.run(self._program, context)
             for change, text in doubtful:
                 outcome.warn(CLOCK_WARNINGS[change], None, text)
-        result = Transformed(outcome, len(records.places) + len(records.failed), [], scanned, taken, self._times_seen)
-        records.failed += [(records.places[each.index], "rules", each.reason, each.line) for each in outcome.failures]
+        ingest, scanned = len(records.places) + len(records.failed) + len(bad), records.count + len(records.undecodable)
+        letters = [letter_for(piece, offset + at, record, "decode", reason) for at, record, reason in bad]
+        records.failed += [
+            Failed(records.places[each.index], "rules", each.reason, each.line) for each in outcome.failures
+        ]
         if records.failed:
-            raw = list(form.records(data))
-            for place, stage, reason, line in sorted(records.failed, key=lambda failure: failure[0]):
-                result.letters.append(letter_for(piece, offset + raw[place][0], raw[place][1], stage, reason, line))
-        return result
+            offsets, raw = records.locate(form, data)
+            letters += [
+                letter_for(piece, offset + offsets[place], raw[place], stage, reason, line)
+                for place, stage, reason, line in records.failed
+            ]
+            letters.sort(key=attrgetter("offset"))
+        return Transformed(outcome, ingest, letters, scanned, taken, self._times_seen)
 
     def _only_runs(self, piece: Piece) -> bool:
         """Whether the records go to the rules exactly as they were decoded, with none removed and no field added."""
@@ -81,21 +89,27 @@ class Transform:
         is_plain = type(form) is Text and form.encoding == "utf-8" and self._only_runs(piece)
         return self._program.run_lines("message", data, context) if is_plain else None
 
-    def _decode(self, piece: Piece, form: Text, data: bytes) -> Records:
-        decoded = None
-        if self._is_json and not piece.layout.bare_returns and _is_utf8(data):
-            decoded = self._program.decode_json_lines(data, self._added, only_to_run=self._only_runs(piece))
-        return Records.decode(form, data) if decoded is None else Records.of(decoded)
+    def _decode_json_lines(self, piece: Piece, form: Text, data: bytes) -> Structs | list[Event] | None:
+        lines = None if piece.layout.bare_returns else self._source.json_lines(form, data)
+        if lines is not None and _is_utf8(lines):
+            return self._program.decode_json_lines(lines, self._added, only_to_run=self._only_runs(piece))
+        return None
 
-    def _leave_out_undecodable(self, records: Records, piece: Piece, data: bytes) -> None:
-        """Remove the records that an earlier lane could not decode. That lane has already made dead letters of them."""
+    def _leave_out_undecodable(self, records: Records, piece: Piece, data: bytes) -> list[BadRecord]:
+        """Remove the records that an earlier lane could not decode, as it has already made dead letters of them.
+
+        Return the undecodable records that are left.
+        """
+        known: set[int] = set()
         for encoding in {claim.encoding or self._source.encoding for claim in piece.covered}:
             as_it_read = records
             if encoding != self._source.encoding:
                 as_it_read = Records.decode(replace(self._source, encoding=encoding).record_format(piece.layout), data)
-            kept = {place for place, *_ in as_it_read.failed}
-            records.failed = [failure for failure in records.failed if failure[0] not in kept]
-            records.keep([place not in kept for place in records.places])
+            known.update(bad.offset for bad in as_it_read.undecodable)
+        if known:
+            offsets, _ = records.locate(self.record_format(piece.layout), data)
+            records.keep([offset not in known for offset in offsets])
+        return [bad for bad in records.undecodable if bad.offset not in known]
 
     def _select(self, records: Records, piece: Piece) -> int:
         """Keep only the records that this lane delivers. Return how many were removed because another lane had them."""
@@ -114,24 +128,25 @@ class Transform:
     def _set_times(self, records: Records, piece: Piece, settings: RecordTime) -> list[tuple[ClockChange, str]]:
         """Set `__time__`. Return the local times that are ambiguous or impossible because the clocks changed."""
         reader = self._reader_for(piece, settings)
-        texts = records.joined(reader.fields)
-        times = reader.read(texts)
+        values = records.joined(reader.fields)
+        times = reader.read_column(values)
         if not (piece.covered or self._batch.claim.window):  # Otherwise some records have been left out by now.
-            self._times_seen = _earliest_and_latest(times)
-        if None in times:
+            self._times_seen = _earliest_and_latest(times.distinct)
+        column = times.texts
+        if None in times.distinct:
             if not (piece.covered and self._batch.again):
                 self._fail_untimed(records, reader, times)
-            records.keep([time is not None for time in times])
-        records.set_column(_TIME, [f"{time}" for time in times if time is not None], overwrite=True)
-        return reader.clock_changes(texts)
+            records.keep(column)
+            column = list(filter(None, column))
+        records.set_column(_TIME, column, overwrite=True)
+        return reader.clock_changes(values)
 
-    def _fail_untimed(self, records: Records, reader: TimeReader, times: Sequence[int | None]) -> None:
-        names = " ".join(reader.fields)
-        for place, text, time in zip(records.places, records.joined(reader.fields), times, strict=True):
-            if time is None:
-                cause = reader.why_unreadable(text)
-                ending = f": {cause}" if cause else "" if text else ", which is missing or empty"
-                records.failed.append((place, "time", f"no readable time in '{names}'{ending}", None))
+    def _fail_untimed(self, records: Records, reader: TimeReader, times: TimeColumn) -> None:
+        names, values = " ".join(reader.fields), records.joined(reader.fields)
+        for index in compress(count(), map(not_, times.texts)):
+            cause = reader.why_unreadable(values[index])
+            ending = f": {cause}" if cause else "" if values[index] else ", which is missing or empty"
+            records.failed.append(Failed(records.places[index], "time", f"no readable time in '{names}'{ending}"))
 
     def _count_timed(self, records: Records, piece: Piece) -> int:
         untimed = self._times(records, piece, self._source.time).count(None) if self._source.time else 0
@@ -165,7 +180,7 @@ def _within(window: tuple[float, float], times: Sequence[int | None]) -> list[bo
     return [time is None or start <= time < end for time in times]
 
 
-def _earliest_and_latest(times: Sequence[int | None]) -> tuple[int, int]:
+def _earliest_and_latest(times: Iterable[int | None]) -> tuple[int, int]:
     known = set(times) - {None}
     return (min(cast(set[int], known)), max(cast(set[int], known))) if known else NO_TIME
 

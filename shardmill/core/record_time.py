@@ -2,10 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, tzinfo
 from functools import lru_cache
+from typing import NamedTuple
 
+import pcre2  # type: ignore[import-untyped, unused-ignore]
 from msgspec import UNSET, UnsetType
 
 from shardmill.core.settings import BadSetting, Settings
@@ -14,7 +16,9 @@ from shardmill.core.times.reference import Reference
 from shardmill.core.times.text import AmbiguousTime
 from shardmill.core.times.zones import ClockChange, to_zone
 
-_FRACTION = re.compile(r"(?<=:\d\d[.,])\d+")
+_FRACTION = pcre2.compile(r"[ T:]\d\d:\d\d:\d\d[.,]\K\d{1,9}+(?![\d./])", pcre2.ASCII)
+_UNIX_FRACTION = pcre2.compile(r"\n[1-9]\d{9}\K(?:(?:\d{3}){1,3}+(?:\.\d++)?|\.\d++)(?=\n)", pcre2.ASCII)
+"""All that follows the seconds of a Unix time."""
 
 
 def compile_setting(pattern: str, key: str) -> re.Pattern[str]:
@@ -67,6 +71,25 @@ class RecordTime(Settings, frozen=True):
             raise BadSetting(str(error), "zone") from None
 
 
+class TimeColumn(NamedTuple):
+    texts: list[str]
+    """Each record's Unix seconds as text, or '' if it has no readable time."""
+    distinct: Collection[int | None]
+
+
+class _SecondsAsText(dict[str, str]):
+    """Looks up a slice's times. Only the first record with a given text costs a step of the interpreter."""
+
+    def __init__(self, parse: Callable[[str], int | None]) -> None:
+        self._parse = parse
+        self.distinct: set[int | None] = set()
+
+    def __missing__(self, text: str) -> str:
+        self.distinct.add(seconds := self._parse(text))
+        self[text] = found = "" if seconds is None else f"{seconds}"
+        return found
+
+
 class TimeReader:
     """Reads times as whole Unix seconds.
 
@@ -76,12 +99,16 @@ class TimeReader:
     def __init__(self, settings: RecordTime, written: float) -> None:
         self.fields = settings.field if isinstance(settings.field, tuple) else (settings.field or "message",)
         self._pattern = re.compile(settings.pattern) if settings.pattern else None
-        self._has_fraction = "%f" in (settings.format or "")
+        self._fractions = _fractions_in(settings.format)
         self._parser = TimeParser(settings.format, settings.timezone(), settings.reference(written))
         self._seconds = lru_cache(4096)(self._parse)
 
     def read(self, values: Sequence[str]) -> list[int | None]:
         return list(map(self._seconds, self._texts(values)))
+
+    def read_column(self, values: Sequence[str]) -> TimeColumn:
+        found = _SecondsAsText(self._seconds)
+        return TimeColumn(list(map(found.__getitem__, self._texts(values))), found.distinct)
 
     def clock_changes(self, values: Sequence[str]) -> list[tuple[ClockChange, str]]:
         """After `read`, return each local time that a change of the clocks repeated or skipped, with its text."""
@@ -93,7 +120,7 @@ class TimeReader:
     def why_unreadable(self, value: str) -> str:
         """Return why a time is ambiguous, which a setting can resolve. For any other failure, return ''."""
         try:
-            self._parser.seconds(self._texts([value])[0])
+            self._parser.seconds(self._matches([value])[0])
         except ValueError as error:
             return str(error) if isinstance(error, AmbiguousTime) else ""
         return ""
@@ -105,12 +132,23 @@ class TimeReader:
         return [(found and found[group]) or "" for found in map(self._pattern.search, values)]
 
     def _texts(self, values: Sequence[str]) -> Sequence[str]:
+        """Return the times with their fractions of a second removed, so that neighbouring records share one parse."""
         texts = self._matches(values)
-        # With the fraction set to zero, neighbouring records have the same text, which is then parsed only once.
-        return [_FRACTION.sub("0", text, 1) for text in texts] if self._has_fraction else texts
+        for fraction, replacement in self._fractions if texts else ():
+            if fraction.search(f"\n{texts[0]}\n{texts[-1]}\n"):
+                shortened = fraction.sub(replacement, "\n".join(["", *texts, ""])).split("\n")[1:-1]
+                return shortened if len(shortened) == len(texts) else texts
+        return texts
 
     def _parse(self, text: str) -> int | None:
         try:
             return self._parser.seconds(text)
         except ValueError:
             return None
+
+
+def _fractions_in(format: str | None) -> list[tuple[pcre2.Pattern, str]]:
+    """The fractions of a second that times of this format may have, each with what can stand in its place."""
+    if format and "%" in format:
+        return [(_FRACTION, "0")] if re.search(r"%[ST][.,]%f", format) else []
+    return [(_FRACTION, "0"), (_UNIX_FRACTION, "")]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shardmill.formats.lines import Decoded, Text
+from shardmill.formats.lines import BadRecord, Decoded, Text
 
 
 def has_bare_returns(head: bytes) -> bool:
@@ -30,3 +30,9 @@ class BareReturns(Text):
 
     def records(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         return self._form.records(as_line_feeds(data))
+
+    def locate(self, data: bytes, known_count: int) -> tuple[list[int], list[bytes]]:
+        return self._form.locate(as_line_feeds(data), known_count)
+
+    def sift(self, data: bytes) -> tuple[bytes, list[BadRecord]]:
+        return self._form.sift(as_line_feeds(data))

@@ -1,8 +1,13 @@
+from contextlib import suppress
 from datetime import datetime
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from shardmill.core.record_time import RecordTime, TimeReader
+from shardmill.core.times.parser import TimeParser
+from shardmill.core.times.reference import Reference
 
 
 def unix(text):
@@ -68,3 +73,23 @@ def unix(text):
 def test_a_time_is_read_and_a_missing_year_is_the_latest_before_the_files_time(settings, value, expected):
     reader = TimeReader(RecordTime(field="t", **settings), written=unix("2027-01-04T08:00Z"))
     assert reader.read([value]) == [expected and unix(expected)]
+
+
+TIMES = st.tuples(
+    st.sampled_from(["2026-03-01T12:00:59", "1969-12-31 23:59:59", "01/Mar/2026:12:00:00", "1772366400", "1972366400"]),
+    st.sampled_from(["", ".", ",", ":"]),
+    st.text("09", max_size=11),
+    st.sampled_from(["", "Z", " +0100", ".5", "\n", " é"]),
+).map("".join)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=400)
+@given(st.sampled_from([None, "iso8601", "epoch", "%Y-%m-%d %H:%M:%S.%f", "%FT%T,%f%z"]), st.lists(TIMES, max_size=4))
+def test_a_column_of_times_is_read_as_each_time_is_alone(format, texts):
+    def alone(text):
+        with suppress(ValueError):
+            return TimeParser(format, reference=Reference(0)).seconds(text)
+
+    expected = list(map(alone, texts))
+    column = TimeReader(RecordTime(field="t", format=format), 0).read_column(texts)
+    assert column == (["" if seconds is None else str(seconds) for seconds in expected], set(expected))

@@ -50,7 +50,7 @@ def test_a_usual_fault_is_mended_in_a_record_and_in_a_field(line, event):
 def test_a_line_that_is_broken_in_another_way_fails_whole(line):
     data = f"{{}}{{}}\n{line}\n{{}}".encode()
     records = Records.decode(JsonLines("utf-8"), data)
-    assert (records.decoded, records.places) == ([{}] * 3, [0, 1, 3])
+    assert (records.decoded, [bad.offset for bad in records.undecodable]) == ([{}] * 3, [5])
     assert list(JsonLines("utf-8").records(data))[2] == (5, f"{line}\n".encode())
 
 
