@@ -35,7 +35,7 @@ from shardmill.local.addresses import (
 from shardmill.local.earlier_state import refuse_if_state_is_elsewhere
 from shardmill.local.progress import ProgressDisplay
 from shardmill.local.redis_choice import RedisServer, record_job
-from shardmill.local.workers import LocalWorkers, PoolSize
+from shardmill.local.workers import LocalWorkers, PoolSize, load_before_fork
 from sinks.stdout.printer import OutputClosed, Printer
 
 _PREPARE_SECONDS = 60
@@ -79,6 +79,7 @@ class Supervisor:
         self._publish_alert_rules()
         specs = SpecWatcher(checked.job, checked.spec, self._reload)
         app = make_app(self._server.url)
+        load_before_fork(app)
         dead_letters = DeadLetterStore(checked.job.state_folder)
         if lane.name == REPLAY:
             lane.job.drop_replayed_letters(dead_letters)

@@ -14,13 +14,16 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from shardmill.core import garbage_collection
 from shardmill.core.messages import say
 from shardmill.core.variables import hide_passwords
 from shardmill.errors import InvalidInput, ShardmillError
 from shardmill.ledger.server.connection import URL_VARIABLE
+
+if TYPE_CHECKING:
+    from celery import Celery
 
 MAX_PROCESSES = 1024
 _STOP_SECONDS = 10
@@ -67,9 +70,21 @@ def serve(size: PoolSize, stop: Connection | None = None) -> int:
     return int(worker.exitcode or 0)
 
 
+def load_before_fork(app: "Celery") -> None:
+    """Load the parts of Celery that it would otherwise load on first use, once in each forked process."""
+    _ = app.backend, app.amqp, app.events.Dispatcher, app.AsyncResult
+
+
 def _make_worker(size: PoolSize, *, is_supervised: bool) -> Any:
+    from billiard.util import get_pdeathsig
+
     from workers.celery import app
 
+    load_before_fork(app)
+    # Each child of the pool sets its parent-death signal through cffi, which imports a C parser for that. Reading the
+    # signal here imports it once for all of them. Only Linux has the signal.
+    with suppress(OSError):
+        get_pdeathsig()
     # Celery warns about root because of pickled tasks, and these workers accept only JSON.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     return app.Worker(
