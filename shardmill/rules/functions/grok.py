@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from shardmill.errors import suggestion
 from shardmill.rules.parameters import Text
 from shardmill.rules.registry import Example, expression
+from shardmill.rules.runtime.group_names import group_name
 from shardmill.rules.runtime.values import brief, to_text
 
 MAX_GROK_DEPTH = 32
@@ -13,22 +14,61 @@ MAX_GROK_DEPTH = 32
 MAX_GROK_LENGTH = 100_000
 """The most characters in the expanded pattern."""
 
-# A name never begins with a digit, which leaves `%{2}` to mean two percent signs.
-_REFERENCE = re.compile(r"%\{([^\W\d]\w*+)(?::([^:{}]*+)(?::\w++)?)?\}")
-# Matches inline flags, and captures those turned on and off. Escapes and character classes are matched too, but only so
-# that they are skipped.
-_FLAGS = re.compile(r"\\.|\[\^?\]?(?>(?:\\.|[^\]\\])*)\]|\(\?([a-z]*+)(-[a-z]++)?(?=[:)])", re.DOTALL)
+# A name of digits alone is no name, which leaves `%{2}` to mean two percent signs.
+_REFERENCE = re.compile(r"%\{(?!\d++\})(\w++)(?::([^:{}]*+)(?::\w++)?)?\}")
+# Logstash passes over a question mark after a name, and some of its own patterns have one.
+_FIELD = re.compile(r"[\w@.-]++\??|(?:\[[\w@.-]++\??\])+\??")
+_DEFINITION = re.compile(r"^[ \t\ufeff]*+([^#\s]\S*+)[ \t]++([^\r\n]++)", re.MULTILINE)
+_CLASS_OR_ESCAPE = r"\[\^?\]?(?>(?:\[:\^?[a-z]++:\]|\\.|[^\]\\])*)\]|\\."
+# Finds what Oniguruma, which is Logstash's engine, spells in its own way. Every other escape and character class is
+# matched too, but only so that it is skipped.
+_ONIGURUMA = re.compile(
+    r"\(\?[<'](?P<capture>[\w@.\[\]-]++)(?::\w++)?[>']|\\k<(?P<repeated>[\w@.\[\]-]++)>"
+    rf"|\(\?(?P<on>[a-z]*+)(?P<off>-[a-z]++)?(?=[:)])|{_CLASS_OR_ESCAPE}",
+    re.DOTALL,
+)
+_ESCAPES = {r"\h": "[0-9A-Fa-f]", r"\H": "[^0-9A-Fa-f]", r"\z": r"\Z", r"\e": r"\x1b"}
+_ESCAPES_IN_CLASS = {r"\h": "0-9A-Fa-f", r"\e": r"\x1b"}
 
 
-def _python_flags(found: re.Match[str]) -> str:
+def _group(field: str) -> str:
+    """Return the name of the group that captures a field. Events are flat, so `[client][ip]` is `client.ip`."""
+    if not _FIELD.fullmatch(field):
+        raise ValueError(f"{brief(field)} cannot name a capture; write one such as ip, client.ip or [client][ip]")
+    return group_name(field.replace("?", "").strip("[]").replace("][", "."))
+
+
+def _in_python(found: re.Match[str]) -> str:
+    if found["capture"]:
+        return f"(?P<{_group(found['capture'])}>"
+    if found["repeated"]:
+        return f"(?P={_group(found['repeated'])})"
+    if found["on"] is not None:
+        return _python_flags(found["on"], found["off"] or "")
+    if found[0][0] == "[":
+        return re.sub(r"\\.", lambda escape: _ESCAPES_IN_CLASS.get(escape[0], escape[0]), found[0])
+    return _ESCAPES.get(found[0], found[0])
+
+
+def _python_flags(on: str, off: str) -> str:
     """Translate inline flags from Logstash's dialect, in which `m` lets `.` match a line break as Python's `s` does.
 
     `m` is kept as well, because in Logstash `^` and `$` match at every line.
     """
-    if found[1] is None:
-        return found[0]
-    on, off = found[1], found[2] or ""
     return f"(?{on}{'s' * ('m' in on and 's' not in on + off)}{off}{'s' * ('m' in off and 's' not in on + off)}"
+
+
+def _definitions(extend: object) -> dict[str, str]:
+    if isinstance(extend, dict):
+        return {to_text(name): to_text(text) for name, text in extend.items()}
+    if isinstance(extend, list | tuple):
+        return {name: text for each in extend for name, text in _definitions(each).items()}
+    if isinstance(extend, str) and (found := _DEFINITION.findall(extend)):
+        return dict(found)
+    if extend is None:
+        return {}
+    advice = 'give a dict, or a pattern file or a folder of them as in extend=res_file("patterns")'
+    raise ValueError(f"extend holds no pattern; {advice}")
 
 
 class _Expansion:
@@ -41,10 +81,8 @@ class _Expansion:
         parts, end, length = [], 0, len(pattern)
         for found in _REFERENCE.finditer(pattern):
             name, field = found.groups()
-            if field is not None and not field.isidentifier():
-                raise ValueError(f"{brief(field)} cannot name a capture; use letters, digits and _, then e_rename")
-            body = self._body(name)
-            parts += [between(pattern[end : found.start()]), f"(?P<{field}>{body})" if field else f"(?:{body})"]
+            opening, body = "(?:" if field is None else f"(?P<{_group(field)}>", self._body(name)
+            parts += [between(pattern[end : found.start()]), f"{opening}{body})"]
             end, length = found.end(), length + len(body)
             if length > MAX_GROK_LENGTH:
                 raise ValueError(f"the pattern expands to more than the limit of {MAX_GROK_LENGTH:,} characters")
@@ -74,14 +112,15 @@ class _Expansion:
 def grok(pattern: Text, escape: object = False, extend: object = None) -> str:
     """Return the regular expression for a grok pattern, to use wherever a pattern is taken.
 
-    `%{NAME}` matches a named pattern, and `%{NAME:field}` also captures it. Other text is a regular expression, or
-    literal with `escape=True`. `extend` is a dict of further patterns, which may refer to others. As in Logstash,
+    `%{NAME}` matches a named pattern, and `%{NAME:field}` also captures it, as does `(?<field>...)`. `client.ip` and
+    `[client][ip]` both name the field `client.ip`. A suffix such as `:int` is allowed, but values stay text until a
+    target's `types` converts them. Other text is a regular expression, or literal with `escape=True`. As in Logstash,
     `(?m)` lets `.` match a line break, so `(?m)%{GREEDYDATA:trace}` takes all the lines of a stack trace.
+
+    `extend` adds patterns, which may refer to others or replace them. It is a dict, the text of Logstash's pattern
+    files, or a list of those. `extend=res_file("patterns")` loads one such file, or a folder as `patterns_dir` does.
     """
     from shardmill.rules.functions.grok_library import PATTERNS
 
-    if not isinstance(extend, dict | None):
-        raise ValueError(f"extend must be a dict of names and patterns, not {brief(extend)}")
-    definitions = PATTERNS | {to_text(name): to_text(text) for name, text in (extend or {}).items()}
-    expanded = _Expansion(definitions).expand(pattern, re.escape if escape else str)
-    return _FLAGS.sub(_python_flags, expanded)
+    expanded = _Expansion(PATTERNS | _definitions(extend)).expand(pattern, re.escape if escape else str)
+    return _ONIGURUMA.sub(_in_python, expanded)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from shardmill.rules.functions.grok import grok
 from shardmill.rules.functions.grok_library import PATTERNS
 from shardmill.rules.runtime.patterns import compile_pattern
+from tests.rules.support import run
 
 SAMPLES = {
     "QS": (r'"a \" b"', '"a" b"'),
@@ -64,7 +65,8 @@ def test_an_address_is_found_whole(address):
     ("pattern", "extend", "message"),
     [
         ("%{IPv4}", None, "did you mean 'IPV4'"),
-        ("%{WORD:a.b}", None, "cannot name a capture"),
+        ("%{WORD:[a]b]}", None, "cannot name a capture"),
+        ("%{WORD}", "patterns/postfix", "holds no pattern"),
         ("%{A}", {"A": "%{B}", "B": "%{A}"}, "A -> B -> A"),
         ("%{A0}", {f"A{n}": f"%{{A{n + 1}}}" * 9 for n in range(20)} | {"A20": "x"}, "expands to more than"),
         ("%{A0}", {f"A{n}": f"%{{A{n + 1}}}" for n in range(999)}, "nested deeper"),
@@ -92,3 +94,23 @@ def test_a_bad_pattern_is_refused(pattern, extend, message):
 def test_the_m_flag_lets_a_dot_cross_lines_as_in_logstash(pattern, text):
     found = compile_pattern(grok(pattern, extend={"REST": "(?m).*"})).search("ERROR boom\n at a\n at b")
     assert found["text"] == text
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+@pytest.mark.parametrize(
+    ("pattern", "fields"),
+    [
+        ("%{IP:client.ip} %{INT:[client][port]:int}", {"client.ip": "192.0.2.1", "client.port": "80"}),
+        ("%{IP:[@metadata][é-1]} %{INT:2xx:float}", {"@metadata.é-1": "192.0.2.1", "2xx": "80"}),
+        (r"(?<a.b>\d+)\.(?'c'\d)\S+ (?<[d][e]:int>[\h]\h)", {"a.b": "192", "c": "0", "d.e": "80"}),
+        (r"(?<[n][0]>2)\.0\.\k<[n][0]>", {"n.0": "2"}),
+        (r"(?:x%{INT:a.b}|(?<= )%{INT:a.b})[(?<x>]?\z", {"a.b": "80"}),
+    ],
+)
+def test_captures_are_named_as_in_logstash(pattern, fields, shortcuts):
+    script = f'e_regex("m", grok({pattern!r}))\ne_drop_fields("m")'
+    assert run(script, [{"m": "192.0.2.1 80"}], shortcuts=shortcuts) == [fields]
+
+
+def test_later_definitions_in_a_list_replace_earlier_ones():
+    assert grok("%{A}%{B}", extend=["A a\nB b", {"B": "c"}]) == "(?:a)(?:c)"
