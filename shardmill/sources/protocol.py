@@ -311,6 +311,12 @@ class Source(Settings, frozen=True, kw_only=True):
         """
         return data if self.format == "jsonl" and self.record_encoding == "utf-8" else None
 
+    def log_of(self, shard: Shard) -> str:
+        """The log that a shard is a generation of. An ordered job delivers a log's shards one after another, the oldest
+        first.
+        """
+        return shard.name
+
     def shard_fields(self, name: str) -> Mapping[str, str]:
         """The fields that every record of a shard gets from the shard's name."""
         return {}

@@ -5,11 +5,12 @@ from typing import ClassVar
 
 import msgspec
 
-from shardmill.batch import Piece
+from shardmill.batch import Piece, Shard
 from shardmill.core.settings import BadSetting
 from shardmill.formats.cutting import Read
 from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.files.archives import DelegatedArchive
+from shardmill.sources.files.identity.marks import FileMark
 from shardmill.sources.files.listing import Listing
 from shardmill.sources.files.pieces import open_piece
 from shardmill.sources.files.reader import FileReader
@@ -18,7 +19,7 @@ from shardmill.sources.protocol import DelegatedContent, Reader, Reading
 
 
 class Files(ByteSource, frozen=True, kw_only=True):
-    largest_batch: ClassVar[int] = 128 << 20
+    largest_batch: ClassVar[int] = 256 << 20
     is_volatile: ClassVar[bool] = True
 
     path: list[str]
@@ -48,6 +49,9 @@ class Files(ByteSource, frozen=True, kw_only=True):
 
     def open_delegated(self, piece: Piece) -> DelegatedContent:
         return DelegatedArchive(piece, self.transcode_from)
+
+    def log_of(self, shard: Shard) -> str:
+        return FileMark.decode(shard.mark).log or shard.name
 
     def _listing(self, reading: Reading) -> Listing:
         return Listing(PathSelection(self.path, self.exclude, reading))

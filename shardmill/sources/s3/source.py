@@ -24,7 +24,7 @@ _WORKER_TIMEOUT_SECONDS = 30
 class S3(ByteSource, frozen=True, kw_only=True):
     """Exactly once. An object that is replaced by other bytes is a new shard, and is read from its beginning."""
 
-    largest_batch: ClassVar[int] = 128 << 20
+    largest_batch: ClassVar[int] = 256 << 20
 
     connection: S3Settings
     prefix: str = ""
