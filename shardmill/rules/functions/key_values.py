@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated
 
 from shardmill.core.events import Event
+from shardmill.rules.functions import pair_syntaxes
 from shardmill.rules.functions.logfmt import parse_logfmt
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.calls import Call
-from shardmill.rules.ir.syntaxes import KeyValueSyntax, LogfmtSyntax
+from shardmill.rules.ir.syntaxes import PairSyntax
 from shardmill.rules.optimize.regex_tuning import tune
 from shardmill.rules.parameters import Derive, Missed, Mode, Name, Pairs, Prepare, Text
 from shardmill.rules.registry import Example, extractor, shortcut
@@ -42,11 +44,6 @@ class Scanner:
             raise ValueError(f"quote must be one character, not {brief(quote)}")
         self._sep, self._quote, self._escape, self._prefix, self._suffix = sep, quote, escape, prefix, suffix
         self._in_ascii = tune(self._pattern("")).for_ascii
-
-    def syntax(self) -> KeyValueSyntax | None:
-        """Describe the pairs to the optimiser, if they are of a kind whose layouts it can learn."""
-        is_plain = self._sep == "=" and self._quote in ('"', "'") and not (self._prefix or self._suffix)
-        return KeyValueSyntax(self._in_ascii.finditer, self._quote, bool(self._escape)) if is_plain else None
 
     @cached_property
     def _in_any_text(self) -> re.Pattern[str]:
@@ -126,14 +123,25 @@ def e_kv_delimit(
     return _scan_fields(event, fields, scan)
 
 
-@shortcut(e_kv, e_kv_delimit)
-def _one_field(call: Call) -> plan.Step | None:
-    match call.constants("fields", "scan"):
-        case [[name], scan] if scan:
-            syntax = scan.syntax() if isinstance(scan, Scanner) else None
+def _one_field(call: Call, describe: Callable[..., PairSyntax | None], *options: str) -> plan.Step | None:
+    """`describe` takes the values of the parameters that `options` names."""
+    match call.constants("fields", "scan", "prefix", "suffix", *options):
+        case [[name], scan, prefix, suffix, *values]:
+            if syntax := describe(*values) if (prefix + suffix).isprintable() else None:
+                syntax = replace(syntax, prefix=prefix, suffix=suffix)
             pairs = plan.Apply(call.site, lambda text: scan(text) or Missed(text), [plan.Given("subject")])
             return plan.Extract(pairs, call.arguments["mode"], plan.Read(name), syntax)
     return None
+
+
+@shortcut(e_kv)
+def _pairs_anywhere(call: Call) -> plan.Step | None:
+    return _one_field(call, pair_syntaxes.anywhere, "sep", "quote", "escape")
+
+
+@shortcut(e_kv_delimit)
+def _delimited_pairs(call: Call) -> plan.Step | None:
+    return _one_field(call, pair_syntaxes.cut_at_any, "pair_sep", "kv_sep")
 
 
 def _logfmt_pairs(field: str, prefix: str, suffix: str, drop_parsed: object, text: str) -> TextPairs | Missed:
@@ -172,5 +180,7 @@ def _constant_field(call: Call) -> plan.Step | None:
         return None
     field, prefix, suffix, drop_parsed = constants
     pairs = plan.Apply(call.site, partial(_logfmt_pairs, *constants), [plan.Given("subject")])
-    syntax = None if prefix or suffix else LogfmtSyntax(bool(drop_parsed))
+    syntax = replace(
+        pair_syntaxes.logfmt(), prefix=prefix, suffix=suffix, keeps_displaced=True, removes_field=bool(drop_parsed)
+    )
     return plan.Extract(pairs, call.arguments["mode"], plan.Read(field), syntax)

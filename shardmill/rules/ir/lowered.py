@@ -80,6 +80,8 @@ class LayoutFields(NamedTuple):
     full_names: tuple[tuple[str, str], ...] = ()
     """Each name with its full path, if the extraction keeps displaced values."""
     removes_source: bool = False
+    affixes: tuple[str, str] = ("", "")
+    """What to put before and after each name that a part holds."""
     names_of: Callable[[str], Collection[str]] | None = None
     """If the fields must come in the slice's `KeyOrder`: returns the names that a text gives, in its own order."""
 

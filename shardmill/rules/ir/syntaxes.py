@@ -1,35 +1,40 @@
 """The kinds of text that an `Extract` step can say it parses."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+
+class ValueSyntax(NamedTuple):
+    pattern: str
+    """Matches a value with its quotes, and has one group for the value."""
+    never_empty: bool = False
+    is_plain: bool = False
+    """The value holds no character that JSON escapes."""
 
 
 @dataclass(frozen=True)
-class KeyValueSyntax:
-    """`key=value` pairs that stand anywhere in a text."""
+class PairSyntax:
+    """A grammar for the simple lines of keys and values, as a regular expression for each of their parts.
 
-    find_pairs: Callable[[str], Iterable[re.Match[str]]]
-    """Finds the pairs of ASCII text. Each match has groups for the key, a quoted value and a bare value."""
-    quote: str
-    has_escapes: bool
+    Such a line is `start key separator value (between key separator value)* end`. The extraction must find exactly
+    those pairs in any text that can be divided so. Lines with anything else, such as an escape, are left to it.
 
+    Where a part has several patterns, the fastest comes first, and the last matches all that the others do.
+    """
 
-@dataclass(frozen=True)
-class LogfmtSyntax:
-    removes_field: bool
-    """Whether the source field is removed if it holds nothing but pairs."""
-
-
-@dataclass(frozen=True)
-class DelimitedSyntax:
-    """Text that is cut into pieces at one character, and each piece into key and value at another."""
-
-    delimiter: str
+    start: Sequence[str]
+    key: Sequence[str]
+    """A key holds no character that JSON escapes."""
     separator: str
-    greedy: bool
-    """Whether a piece without the separator belongs to the value before it. Otherwise it is skipped."""
+    values: Sequence[ValueSyntax]
+    between: Sequence[str]
+    end: Sequence[str]
+    prefix: str = ""
+    suffix: str = ""
+    keeps_displaced: bool = False
+    removes_field: bool = False
+    """Whether the source field is removed if it holds such a line."""
 
 
 class NamedValues(Protocol):
@@ -50,4 +55,4 @@ class JsonSyntax:
     keeps_displaced: bool
 
 
-Syntax = KeyValueSyntax | LogfmtSyntax | DelimitedSyntax | JsonSyntax
+Syntax = PairSyntax | JsonSyntax

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.plan import Constant, Node, Step
-from shardmill.rules.ir.syntaxes import DelimitedSyntax, JsonSyntax, KeyValueSyntax, LogfmtSyntax
+from shardmill.rules.ir.syntaxes import JsonSyntax, PairSyntax
 from shardmill.rules.ir.traversal import flatten, rewrite, sees_event, walk
 from shardmill.rules.optimize.caching import Cacheable, ResultCache, mark_cacheable
 from shardmill.rules.optimize.json_layouts import JsonLayouts
@@ -15,16 +15,14 @@ from shardmill.rules.optimize.learning import Learner
 from shardmill.rules.optimize.line_scans import LineScan, Row
 from shardmill.rules.optimize.regex_lowering import layout_of_capture, lower_regexes
 from shardmill.rules.optimize.speculation import TextLayout, with_scanned_row
-from shardmill.rules.optimize.text_layouts import DelimitedLayouts, KeyValueLayouts, LogfmtLayouts
+from shardmill.rules.optimize.text_layouts import PairLayouts
 
 _MAX_NODES_FOR_STRUCTS = 400
 """JSON may change its shape with every slice, and a longer script takes too long to generate for each shape."""
 _MAX_NODES_FOR_VARIANTS = 800
 """A longer script is not generated again just to turn a cache or a line scan on or off."""
 _LAYOUT_LEARNERS: Mapping[type, Callable[[str, str, Any], Learner]] = {
-    KeyValueSyntax: KeyValueLayouts,
-    LogfmtSyntax: LogfmtLayouts,
-    DelimitedSyntax: DelimitedLayouts,
+    PairSyntax: PairLayouts,
     JsonSyntax: JsonLayouts,
 }
 
@@ -78,8 +76,8 @@ class Optimizer:
         match self._first_step, self._first_step and self._learners.get(self._first_step):
             case plan.Capture() as step, _:
                 layout = layout_of_capture(step)
-            case _, KeyValueLayouts(layouts=known) | LogfmtLayouts(layouts=known) | DelimitedLayouts(layouts=known):
-                layout = known[0] if known else None
+            case _, PairLayouts(layouts=known):
+                layout = known[1] if known[1:] else None
         if layout is None or layout.field != field or (rows := self._line_scan(layout.pattern, data)) is None:
             return None
         return layout, rows

@@ -47,7 +47,15 @@ class TextLayout(NamedTuple):
 
 
 def _with_new_names(tests: list[Expr], parts: Expr, fields: LayoutFields) -> Candidate:
-    if dynamic := [lowered.Item(parts, name) for name in fields.names if isinstance(name, int)]:
+    items: list[Expr] = [lowered.Item(parts, place) for place in range(len(fields.names))]
+    places = [name for name in fields.names if isinstance(name, int)]
+    if places and any(fields.affixes):
+        for place in places:
+            name = plan.Variable()
+            tests = [*tests, plan.Bind(name, plan.Concatenate.alternately(fields.affixes, [items[place]]))]
+            items[place] = name
+        parts = plan.Tuple(items)
+    if dynamic := [items[place] for place in places]:
         tests = [*tests, lowered.AreNew(dynamic, [name for name in fields.names if isinstance(name, str)])]
     return Candidate(plan.Logic("and", tests), parts, fields)
 

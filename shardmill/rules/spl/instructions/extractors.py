@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 from shardmill.core.json_paths import JsonPath, parse_path
+from shardmill.rules.functions import pair_syntaxes
 from shardmill.rules.functions.logfmt import parse_logfmt
 from shardmill.rules.functions.regexes import capture
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.plan import Constant
-from shardmill.rules.ir.syntaxes import DelimitedSyntax, Syntax
+from shardmill.rules.ir.syntaxes import PairSyntax
 from shardmill.rules.parameters import Missed, Pairs
 from shardmill.rules.runtime.run import DATA_ERRORS
 from shardmill.rules.runtime.values import brief
@@ -47,8 +50,9 @@ def _extract(
     pipeline: Pipeline,
     source: Token,
     scan: _Scan,
-    syntax: Syntax | None = None,
+    describe: Callable[[frozenset[str]], PairSyntax | None] | None = None,
 ) -> None:
+    """`describe` returns the syntax of what `scan` reads, given the keys that must not be stored."""
     prefix, protected, mode = use.text("prefix"), pipeline.protected, Constant(use.mode)
 
     def extract(text: str) -> Pairs | Missed:
@@ -61,8 +65,10 @@ def _extract(
 
     if source.text not in protected:
         pairs = plan.Apply(use.site, extract, [plan.Given("subject")])
-        may_guess = pipeline.shortcuts and not prefix and not pipeline.typed
-        pipeline.stages.append(plan.Extract(pairs, mode, plan.Read(source.text), syntax if may_guess else None))
+        reserved = frozenset(name.removeprefix(prefix) for name in protected if name.startswith(prefix))
+        syntax = describe(reserved) if describe and pipeline.shortcuts and prefix.isprintable() else None
+        syntax = syntax and replace(syntax, prefix=prefix)
+        pipeline.stages.append(plan.Extract(pairs, mode, plan.Read(source.text), syntax))
         pipeline.forget(ROUTE)
 
 
@@ -210,8 +216,8 @@ def parse_kv(use: InstructionCall, pipeline: Pipeline) -> None:
     delimiter, separator = first.text, second.text
     if not delimiter or not separator or delimiter == separator:
         raise ScriptError(second if delimiter else first, "the two separators must differ, and neither may be empty")
-    syntax = DelimitedSyntax(delimiter, separator, greedy) if len(delimiter + separator) == 2 else None
-    _extract(use, pipeline, source, _cutter(delimiter, separator, greedy), syntax)
+    describe = partial(pair_syntaxes.cut_at_text, delimiter, separator, greedy)
+    _extract(use, pipeline, source, _cutter(delimiter, separator, greedy), describe)
 
 
 @instruction(
@@ -225,7 +231,7 @@ def parse_logfmt_instruction(use: InstructionCall, pipeline: Pipeline) -> None:
 
     Text without any pair is a miss. The vendor has no such instruction.
     """
-    _extract(use, pipeline, use.tokens.name(), lambda text: dict(parse_logfmt(text)[0]) or None)
+    _extract(use, pipeline, use.tokens.name(), lambda text: dict(parse_logfmt(text)[0]) or None, pair_syntaxes.logfmt)
 
 
 def _pieces(text: str, path: JsonPath, limit: int | None = None) -> list[str | None]:
