@@ -6,10 +6,13 @@ and types that are remembered from earlier slices save a second pass over the li
 """
 
 import io
+import sys
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, Protocol
 
@@ -64,21 +67,26 @@ class Structs:
     shape: Shape
     records: list[Any]
     lines: Sequence[bytes] = ()
-    """The records' lines, if a nested field has been decoded. The records may then only be run, with none removed."""
+    """The records' lines, if a nested field has been decoded. Whoever removes a record must remove its line too."""
+    nested: Mapping[str, NestedField] = field(default_factory=dict)
 
     def column(self, name: str) -> list[Any]:
+        """Each record's value as text or undecoded JSON."""
         attribute = self._attribute(name)
-        return list(map(attrgetter(attribute), self.records)) if attribute else [None] * len(self.records)
+        values = list(map(attrgetter(attribute), self.records)) if attribute else [None] * len(self.records)
+        if name not in self.nested:
+            return values
+        reread = self.nested[name].reread
+        return [None if value is None else reread(line) for value, line in zip(values, self.lines, strict=True)]
 
     def texts(self, name: str) -> list[str]:
         return [value if type(value) is str else "" if value is None else text_of(value) for value in self.column(name)]
 
     def set_column(self, name: str, values: Sequence[str], *, overwrite: bool) -> None:
         """`name` must have been among the `added` of `Shapes.decode`."""
-        attribute = self._attribute(name)
-        for record, value in zip(self.records, values, strict=True):
-            if overwrite or getattr(record, attribute) is None:
-                setattr(record, attribute, value)
+        if not overwrite and (present := self.column(name)).count(None) < len(present):
+            values = [new if old is None else old for old, new in zip(present, values, strict=True)]
+        deque(map(setattr, self.records, repeat(sys.intern(self._attribute(name))), values), maxlen=0)
 
     def as_events(self) -> list[Event]:
         names = [name for name, _ in self.shape]
@@ -113,11 +121,11 @@ class Shapes:
         # A string with escapes may be spelled differently after it is decoded, so earlier slices must not decide that.
         has_no_escapes = b"\\" not in data
         kinds = self._kinds if has_no_escapes else {}
-        wanted = self._nested.items() if may_nest else ()
+        wanted = [(name, each) for name, each in self._nested.items() if may_nest and name not in added]
         nested = {name: kind for name, each in wanted if (kind := each.kind(len(lines))) and _is_container(first, name)}
         with suppress(msgspec.DecodeError, RecursionError):
-            if nested and (found := self._as_structs(first, self._seen, kinds | nested, lines)):
-                return replace(found, lines=lines)
+            if nested and (found := self._as_structs(first, self._seen | added, kinds | nested, lines)):
+                return replace(found, lines=lines, nested={name: self._nested[name] for name in nested})
         if found := self._as_structs(first, self._seen | added, kinds, lines):
             for name in nested:
                 self._nested[name].backoff.give_up()
