@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, tzinfo
+from functools import cache
 
 from shardmill.core.times.fast_paths import COMMON_FORMATS, MONTH_FIRST_FORMATS, CommonFormats
 from shardmill.core.times.reference import NO_YEAR, Reference, with_year
@@ -24,25 +25,22 @@ _ZONE = rf"(?: *{_OFFSET}(?: ?(?:[a-z]{{2,5}}|[+-]\d+|\(.*\)|\[.*\]))?| *{_ZONE_
 _GO_CLOCK = r"(?: m=[+-][\d.]+)?"
 """Go prints its monotonic clock after a time."""
 _THEN_CLOCK = rf"(?:(?:(?:[T:_-]|,? +(?:at |- )?){_CLOCK}|(?= UTC| GMT)){_ZONE}{_GO_CLOCK})?"
-_PATTERNS = [
-    re.compile(text, re.ASCII | re.IGNORECASE).fullmatch
-    for text in (
-        rf"{_WEEKDAY}{_DAY}[-/ ]{_MONTH}(?:[-/]|,? ){_YEAR}{_THEN_CLOCK}",
-        rf"{_WEEKDAY}{_YEAR}[-/.](?P<month>\d\d?)[-/.]{_DAY}{_THEN_CLOCK}",
-        rf"{_WEEKDAY}{_MONTH} +{_DAY},? +{_CLOCK}(?: {_YEAR})?{_ZONE}",
-        rf"{_WEEKDAY}(?P<month>\d\d?)(?P<either_order>[/-]){_DAY}(?P=either_order){_YEAR}{_THEN_CLOCK}",
-        rf"{_WEEKDAY}{_DAY}\.(?P<month>\d\d?)\.{_YEAR}{_THEN_CLOCK}",
-        rf"{_WEEKDAY}{_MONTH}[-/ ] ?{_DAY}(?:[-/]|,? ){_YEAR}{_THEN_CLOCK}",
-        rf"{_WEEKDAY}{_MONTH} +{_DAY} {_CLOCK}{_ZONE} {_YEAR}",
-        rf"{_WEEKDAY}{_DAY}[-/ ]{_MONTH},? +{_CLOCK}{_ZONE}",
-        rf"(?P<month>\d\d)-(?P<day>\d\d) {_CLOCK}{_ZONE}",
-        rf"{_YEAR}[-/ ]{_MONTH}[-/ ] ?{_DAY}{_THEN_CLOCK}",
-        rf"{_YEAR}年 ?(?P<month>\d\d?)月 ?(?P<day>\d\d?)日(?: ?{_CLOCK}{_ZONE})?",
-        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)[T _-]{_CLOCK}{_ZONE}",
-        rf"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)(?:[T _-]?(?P<hour>\d\d)(?P<minute>\d\d)"
-        rf"(?:(?P<second>\d\d)(?:[.,]?(?P<fraction>\d+))?)?(?P<half>){_ZONE})?",
-    )
-]
+_PATTERNS = (
+    rf"{_WEEKDAY}{_DAY}[-/ ]{_MONTH}(?:[-/]|,? ){_YEAR}{_THEN_CLOCK}",
+    rf"{_WEEKDAY}{_YEAR}[-/.](?P<month>\d\d?)[-/.]{_DAY}{_THEN_CLOCK}",
+    rf"{_WEEKDAY}{_MONTH} +{_DAY},? +{_CLOCK}(?: {_YEAR})?{_ZONE}",
+    rf"{_WEEKDAY}(?P<month>\d\d?)(?P<either_order>[/-]){_DAY}(?P=either_order){_YEAR}{_THEN_CLOCK}",
+    rf"{_WEEKDAY}{_DAY}\.(?P<month>\d\d?)\.{_YEAR}{_THEN_CLOCK}",
+    rf"{_WEEKDAY}{_MONTH}[-/ ] ?{_DAY}(?:[-/]|,? ){_YEAR}{_THEN_CLOCK}",
+    rf"{_WEEKDAY}{_MONTH} +{_DAY} {_CLOCK}{_ZONE} {_YEAR}",
+    rf"{_WEEKDAY}{_DAY}[-/ ]{_MONTH},? +{_CLOCK}{_ZONE}",
+    rf"(?P<month>\d\d)-(?P<day>\d\d) {_CLOCK}{_ZONE}",
+    rf"{_YEAR}[-/ ]{_MONTH}[-/ ] ?{_DAY}{_THEN_CLOCK}",
+    rf"{_YEAR}年 ?(?P<month>\d\d?)月 ?(?P<day>\d\d?)日(?: ?{_CLOCK}{_ZONE})?",
+    rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)[T _-]{_CLOCK}{_ZONE}",
+    rf"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)(?:[T _-]?(?P<hour>\d\d)(?P<minute>\d\d)"
+    rf"(?:(?P<second>\d\d)(?:[.,]?(?P<fraction>\d+))?)?(?P<half>){_ZONE})?",
+)
 _PARTS = ("month", "day", "hour", "minute", "second", "fraction", "half", "offset", "name")
 _NUMBERS: dict[str | None, int] = {
     None: 0,
@@ -75,13 +73,19 @@ def read_any_format(
     return moment or read_by_patterns(text, zone, reference, lenient)
 
 
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Most jobs need none of the patterns, and compiling them all would slow every command's start."""
+    return re.compile(pattern, re.ASCII | re.IGNORECASE)
+
+
 def read_by_patterns(text: str, zone: tzinfo | None, reference: Reference | None, lenient: bool) -> datetime | None:
     """The same as `read_any_format`, without its fast paths."""
     text = strip_wrapping(text)
     if ":" not in text and (moment := _read_number(text, lenient)):
         return moment
-    for match in _PATTERNS:
-        if found := match(text):
+    for pattern in _PATTERNS:
+        if found := _compiled(pattern).fullmatch(text):
             return _assemble(found, zone, reference, lenient)
     try:  # This covers ISO week dates, and an hour without minutes.
         return None if text[10:11] == "+" else datetime.fromisoformat(text.upper())
