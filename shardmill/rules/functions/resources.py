@@ -89,6 +89,8 @@ def res_file(
 ) -> object:
     """Return a local file, and load it again whenever it changes. A relative path starts at the job file's folder.
 
+    A folder gives the text of its files, in the order of their names, without hidden ones.
+
     The format `csv` gives a table, `json` a value, `text` text and `binary` bytes. `auto` goes by the name: `.csv`,
     `.tsv`, `.psv`, `.json`, `.mmdb` (binary), or else text; `.gz` may follow. The header and separator of a CSV file
     are found as for a source, and look-ups in it ignore case unless `case_insensitive=False`.
