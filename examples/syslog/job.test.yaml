@@ -8,9 +8,9 @@ cases:
           host: web1
           program: sshd
           pid: 812
-          facility: 4
-          severity: 6
-          text: Failed password for invalid user admin from 203.0.113.9 port 50122 ssh2
+          facility: auth
+          severity: info
+          message: Failed password for invalid user admin from 203.0.113.9 port 50122 ssh2
           result: failed
           method: password
           user: admin
@@ -25,7 +25,7 @@ cases:
     dropped: 1
     partial: true
     expect:
-      urgent: [{program: kernel, pid: null, severity: 3}]
+      urgent: [{program: kernel, pid: null, severity: err}]
       default: [{program: CRON}]
 
   - name: a December message that is read in January belongs to the year before
