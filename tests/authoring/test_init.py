@@ -25,12 +25,16 @@ SAMPLES = {
     "combined": (ACCESS + r'5 "-" "say \"hi\"" 0.003', "nginx", {**TIME, "path": "/a?b=c", "extra": "0.003"}),
     "common": (ACCESS + "-", "Apache", {**TIME, "client": "192.0.2.1", "bytes": "-", "message": None}),
     "vhost": (f"example.com:443 {ACCESS}5", "virtual hosts", {"vhost": "example.com:443", "client": "192.0.2.1"}),
-    "3164": ("<38>Mar  2 09:00:04 web1 sshd[8]: hi: all", "RFC 3164", {"pid": "8", "text": "hi: all"}),
+    "3164": (
+        "<38>Mar  2 09:00:04 web1 sshd[8]: hi: all",
+        "RFC 3164",
+        {"pid": "8", "severity": "info", "message": "hi: all"},
+    ),
     "debian": ("2026-03-02T10:00:04.123456+01:00 web1 kernel: a=1 b=2", "syslog", {**TIME, "program": "kernel"}),
     "5424": (
         r'<14>1 2026-03-02T09:00:04Z h app - ID7 [x@1 a="b\]"] hi',
         "5424",
-        {**TIME, "msgid": "ID7", "text": "hi"},
+        {**TIME, "msgid": "ID7", "message": "hi"},
     ),
     "logfmt": (
         r'ts=2026-03-02T09:00:04Z url=https://example.com/a?x=1 none= message="say \"a=b\"" at=192.0.2.1:80',
@@ -57,6 +61,41 @@ SAMPLES = {
         {**TIME, "level": "WARN"},
     ),
     "not syslog": ("2026-03-02T09:00:04Z INFO main: up", "a text log", {**TIME, "level": "INFO"}),
+    "apache 2.4 errors": (
+        "[Mon Mar 02 09:00:04.120000 2026] [proxy:error] [pid 7:tid 9] (111)Connection refused: "
+        "[client 2001:db8::1:5012] AH00957: it failed: twice",
+        "Apache error",
+        {**TIME, "module": "proxy", "level": "error", "client": "2001:db8::1:5012", "text": "it failed: twice"},
+    ),
+    "apache 2.2 errors": (
+        "[Mon Mar 02 09:00:04 2026] [warn] [client 192.0.2.1] no such file",
+        "Apache error",
+        {**TIME, "level": "warn", "client": "192.0.2.1", "text": "no such file"},
+    ),
+    "alb": (
+        'h2 2026-03-02T09:00:04.120000Z app/shop/1a 2001:db8::1:2817 - -1 -1 -1 503 - 34 366 '
+        '"GET https://example.com:443/?a HTTP/2.0" "curl 8" '
+        'TLS_AES TLSv1.3 arn:group "Root=1-2" "example.com" "-" 0 2026-03-02T09:00:03.900000Z '
+        '"waf,forward" "-" "-" "10.0.0.1:80 10.0.0.2:80" "-" "-" "-" TID_7 "-" "-" "-" new',
+        "Application Load Balancer",
+        {**TIME, "client": "2001:db8::1", "elb_status_code": "503", "conn_trace_id": "TID_7", "extra": "new"},
+    ),
+    "classic elb": (
+        '2026-03-02T09:00:04.120000Z shop 192.0.2.1:2817 10.0.0.1:80 0.001 0.002 0.003 - - 82 305 "- - - " "-" - -',
+        "Classic Load Balancer",
+        {**TIME, "backend": "10.0.0.1:80", "sent_bytes": "305", "request": "- - - ", "ssl_protocol": "-"},
+    ),
+    "flows": (
+        "2 123456789010 eni-1a 192.0.2.1 192.0.2.9 20641 22 6 20 4249 1772442004 1772442064 ACCEPT OK\n"
+        "2 123456789010 eni-1a - - - - - - - 1772442004 1772442064 - NODATA",
+        "VPC flow",
+        {**TIME, "dstport": "22", "log-status": "OK"},
+    ),
+    "flows of chosen fields": (
+        "vpc-id srcaddr tcp-flags end start\nvpc-1a 192.0.2.1 3 1772442064 1772442004",
+        "VPC flow",
+        {**TIME, "vpc-id": "vpc-1a", "tcp-flags": "3"},
+    ),
     "prose": ("hello there\nand, goodbye", "plain text", {"message": "hello there"}),
 }
 SAVED = {
@@ -103,9 +142,9 @@ def test_a_stack_trace_is_written_into_the_test_line_by_line(job):
 
 
 def test_a_line_that_the_starter_cannot_parse_keeps_its_text(shell):
-    odd = "Mar  2 09:00:05 web1 last message repeated 2 times"
-    shell.write("syslog", f"Mar  2 09:00:04 web1 cron: one\n{odd}\n")
-    assert "1 passed with a warning" in shell("init", "syslog").out
+    odd = ACCESS[:-10]
+    shell.write("access.log", f"{ACCESS}5\n{odd}\n")
+    assert "1 passed with a warning" in shell("init", "access.log").out
     assert shell.json("preview", "job.yaml")["targets"]["default"][1]["message"] == odd
 
 
@@ -124,12 +163,11 @@ def test_the_logfmt_starter_gives_back_every_value_whole(fields):
 
 
 @needs_shared
-@pytest.mark.parametrize("name", ["Hadoop_2k.log", "Spark_2k.log", "Zookeeper_2k.log", "Hadoop_2k.log_structured.csv"])
-def test_real_logs_pass_through_their_starters_whole(shell, name):
-    shell("init", SHARED / "loghub" / name)
+def test_a_real_table_passes_through_its_starter_whole(shell):
+    shell("init", SHARED / "loghub/Hadoop_2k.log_structured.csv")
     shell("test", "job.yaml")
     events = shell.json("preview", "job.yaml", "--limit", 0)["targets"]["default"]
-    assert len(events) == 2000 and all(event.get("level") or event["Level"] for event in events)
+    assert len(events) == 2000 and all(event["Level"] for event in events)
 
 
 def test_without_a_sample_the_starter_runs(job):

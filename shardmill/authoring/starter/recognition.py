@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,8 +11,9 @@ from typing import Any
 
 from shardmill.authoring.inputs import Input
 from shardmill.authoring.starter import log_kinds
-from shardmill.authoring.starter.leading_times import find_leading_time
-from shardmill.authoring.starter.log_kinds import LogKind
+from shardmill.authoring.starter.leading_times import NEAR_BEGINNING, find_leading_time, possible_first_lines
+from shardmill.authoring.starter.levels import WORDS, find_level
+from shardmill.authoring.starter.time_formats import FoundTime, choose_format
 from shardmill.batch import Layout
 from shardmill.core.events import parse_event
 from shardmill.core.settings import convert
@@ -26,6 +28,7 @@ _FORMATS_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", "
 _COLUMN_NAME = re.compile(r"[\W_]?[^\W\d][\w .()/%#@$€'-]{0,60}|(?:19|20)\d\d")
 _W3C_FIELDS = re.compile(r"(?:\s*+#(?!Fields:).*+\n)*+\s*+#Fields:[ \t]*+[^\s,;]++[ \t]", re.IGNORECASE)
 """Requires a space or tab after the first name, because a file with commas there is CSV."""
+_PLAIN_TEXT = "plain text"
 _TIMED_TEXT = "a text log"
 """Lines of such a log may not belong together. `init` joins them with a setting that the user can see and remove,
 but `preview --rules` does not.
@@ -38,8 +41,9 @@ class DetectedFormat:
     rules: str
     source: dict[str, Any] = field(default_factory=dict)
     """Settings for the job's source."""
-    time: dict[str, str] | None = None
-    """The `source.time` of this kind of log. None for formats with named fields, which time_fields.py searches."""
+    time: FoundTime = field(default_factory=FoundTime)
+    """The time in a record's text. Named fields are searched later, by time_fields.py."""
+    remarks: Sequence[str] = ()
 
 
 def read_head(input: Input, encoding: str | None) -> tuple[str, dict[str, Any]]:
@@ -54,27 +58,22 @@ def read_head(input: Input, encoding: str | None) -> tuple[str, dict[str, Any]]:
     return head.decode(source.record_encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n"), settings
 
 
-def recognise(head: str, file_name: str) -> DetectedFormat:
-    lines = [line for line in head.split("\n") if line.strip()]
+def recognise(head: str, file_name: str, written: float) -> DetectedFormat:
+    """`written` is when the file was last written."""
+    lines = [line[:_SEARCHED_CHARACTERS] for line in head.split("\n") if line.strip()]
     named = _FORMATS_BY_SUFFIX.get(_suffix(file_name))
     if re.match(r'\s*(\[\s*\{\s*"|\{[ \t]*\n\s*")', head) and not _true_of_most(lines, _is_json_object):
         advice = "`jq -c '.[]?'` makes that of an array, and `jq -c .` of indented objects"
         raise InvalidInput(f"this is JSON, but not one object on each line; {advice}", file_name)
-    if named == "jsonl" or _true_of_most(lines, lambda line: line.startswith('{"') or _is_json_object(line)):
+    if named == "jsonl" or _are_json(lines):
         return DetectedFormat("JSON Lines", log_kinds.FIELD_RULES, {"format": "jsonl"})
     if _W3C_FIELDS.match(head):
         return DetectedFormat("a W3C log", log_kinds.FIELD_RULES, {"format": "w3c"})
-    if named != "csv":
-        if kind := _line_kind(lines):
-            return DetectedFormat(kind.name, kind.rules, time=kind.time)
-        if log_kinds.JAVA_FRAME.search("\n".join(line[:_SEARCHED_CHARACTERS] for line in lines)):
-            untimed = {"multiline": {"start": r"^(?!\s|Caused by: |$)"}}
-            name, rules = "a Java log with stack traces", log_kinds.JAVA_RULES
-            return _timed_records(name, rules, lines) or DetectedFormat(name, rules, untimed)
-    if table := _table(head, file_name):
-        return table
-    timed = _timed_records(_TIMED_TEXT, f"{log_kinds.LEVEL_RULES}\n{log_kinds.TEXT_RULES}", lines)
-    return timed or DetectedFormat("plain text", log_kinds.TEXT_RULES)
+    if flows := _flow_log(lines):
+        return flows
+    text = _text(lines, written)
+    may_be_table = named == "csv" or text.name in (_TIMED_TEXT, _PLAIN_TEXT)
+    return (_table(head, file_name) if may_be_table else None) or text
 
 
 def input_source(input: Input, format: str | None, multiline: str | None, encoding: str | None) -> ByteSource:
@@ -84,7 +83,7 @@ def input_source(input: Input, format: str | None, multiline: str | None, encodi
         settings |= {"format": format, "multiline": multiline and {"start": multiline}}
     elif _is_json_object(head.lstrip().partition("\n")[0]):
         settings["format"] = "jsonl"
-    elif (found := recognise(head, input.name)).name != _TIMED_TEXT:
+    elif (found := recognise(head, input.name, input.modified or time.time())).name != _TIMED_TEXT:
         # A script may split delimited lines itself, so a table without a header is read as CSV only if its file name
         # says so.
         is_certain = "columns" not in found.source or _FORMATS_BY_SUFFIX.get(_suffix(input.name)) == "csv"
@@ -106,19 +105,42 @@ def _is_json_object(line: str) -> bool:
     return False
 
 
-def _line_kind(lines: Sequence[str]) -> LogKind | None:
-    beginnings = [line[:_SEARCHED_CHARACTERS] for line in lines]
-    if (leading := find_leading_time(beginnings)) and leading.has_zone_after:
-        return None  # The syslog patterns would take the zone for the host's name.
-    return next((kind for kind in log_kinds.LINE_KINDS if _true_of_most(beginnings, re.compile(kind.line).match)), None)
+def _are_json(lines: Sequence[str]) -> bool:
+    return _true_of_most(lines, lambda line: line.lstrip().startswith('{"') or _is_json_object(line))
 
 
-def _timed_records(name: str, rules: str, lines: Sequence[str]) -> DetectedFormat | None:
-    """A log whose records each begin with a time. Lines without one belong to the record above."""
-    if not (leading := find_leading_time(lines)):
+def _flow_log(lines: Sequence[str]) -> DetectedFormat | None:
+    settings: dict[str, Any] = {"format": "csv", "delimiter": " "}
+    if _true_of_most(lines, log_kinds.FLOW_RECORD.match) and not lines[0].startswith("version "):
+        settings["columns"] = log_kinds.FLOW_COLUMNS
+    elif not (lines and re.fullmatch(r"[a-z -]+", lines[0]) and {"srcaddr", "interface-id"} & set(lines[0].split())):
         return None
-    time = {"pattern": leading.pattern} if leading.pattern else None
-    return DetectedFormat(name, rules, {"multiline": {"start": leading.start}}, time)
+    return DetectedFormat("an AWS VPC flow log", log_kinds.FIELD_RULES, settings)
+
+
+def _text(lines: Sequence[str], written: float) -> DetectedFormat:
+    leading = find_leading_time(lines, written)
+    found_time = leading.time if leading else FoundTime()
+    for kind in log_kinds.LINE_KINDS:
+        # Syslog has its host where other logs have the zone.
+        if _true_of_most(lines, re.compile(kind.line).match) and not (
+            kind is log_kinds.SYSLOG and leading and leading.has_zone_after
+        ):
+            if kind.time and (texts := [it[1] for line in lines if (it := re.search(kind.time["pattern"], line))]):
+                found_time = choose_format(kind.time, texts, written)
+            return DetectedFormat(kind.name, kind.rules, time=found_time)
+
+    first_lines = possible_first_lines(lines)
+    start = leading and leading.start
+    if not start and _true_of_most(first_lines, re.compile(by_level := rf"^\[?(?:{WORDS})\b").match):
+        start = by_level
+    level = find_level([line[:NEAR_BEGINNING] for line in first_lines if re.match(start or "", line)])
+    level_rules = f'e_set("level", regex_select(v("message"), r"^.*?{level}", gi=0))\n\n' if level else ""
+    if log_kinds.JAVA_FRAME.search("\n".join(lines)):
+        name, rules, start = "a Java log with stack traces", log_kinds.JAVA_RULES, start or r"^(?!\s|Caused by: |$)"
+    else:
+        name, rules = _TIMED_TEXT if start else _PLAIN_TEXT, log_kinds.TEXT_RULES
+    return DetectedFormat(name, level_rules + rules, {"multiline": {"start": start}} if start else {}, found_time)
 
 
 def _table(head: str, file_name: str) -> DetectedFormat | None:
@@ -133,7 +155,8 @@ def _table(head: str, file_name: str) -> DetectedFormat | None:
         ):
             if is_named or (".log" not in PurePath(file_name.lower()).suffixes and _looks_like_table(layout, data)):
                 settings = {"format": "csv", "delimiter": layout.delimiter, "columns": list(layout.columns)}
-                return DetectedFormat("CSV without a header", log_kinds.FIELD_RULES, settings)
+                remark = "Its first row looks like data, so the columns are numbered; name them in source.columns."
+                return DetectedFormat("CSV without a header", log_kinds.FIELD_RULES, settings, remarks=[remark])
         elif layout and _looks_like_header(layout, data):
             return with_header
     return with_header if is_named else None

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -9,7 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import yaml
 from msgspec.structs import replace
 
 from shardmill.authoring.cases import DEFAULT_CLOCK, DEFAULT_WRITTEN, FORMAT
@@ -18,6 +18,8 @@ from shardmill.authoring.preview import Previewer, RecordPreview, field_texts
 from shardmill.authoring.starter import log_kinds
 from shardmill.authoring.starter.recognition import DetectedFormat, read_head, recognise
 from shardmill.authoring.starter.time_fields import find_time_field
+from shardmill.authoring.starter.time_formats import FoundTime
+from shardmill.authoring.starter.yaml_text import as_yaml
 from shardmill.core.settings import convert
 from shardmill.errors import InvalidInput
 from shardmill.rules import Program, compile_rules
@@ -35,8 +37,8 @@ class Starter:
     written: list[Path]
     tried: list[RecordPreview]
     """Previews of the sample's first records under the new job."""
-    time_problem: str
-    """The cause, if the records have a time that could not be read."""
+    remarks: list[str]
+    """What was assumed about the sample, and why a time in it could not be read."""
 
 
 def write_starter(sample: Path | None, folder: Path, encoding: str | None = None) -> Starter:
@@ -56,14 +58,15 @@ def write_starter(sample: Path | None, folder: Path, encoding: str | None = None
 
     head, settings = read_head(input, encoding)
     _refuse_unreadable(head, input.name)
-    found = recognise(head, input.name)
+    written = input.modified or time.time()
+    found = recognise(head, input.name, written)
     settings |= found.source
     program, source = compile_rules(found.rules), convert(settings, ByteSource)
     records = list(islice(input.records(source), _TRIED_RECORDS))
     tried = _previews(program, source, records)
-    time_problem = ""
-    if time := found.time or _field_time(found, tried):
-        timed_settings = settings | {"time": time | {"zone": "UTC"}}
+    found_time = _time_of(found, tried, written)
+    if found_time.setting:
+        timed_settings = settings | {"time": found_time.setting | {"zone": "UTC"}}
         timed_source = convert(timed_settings, ByteSource)
         timed = _previews(program, timed_source, records)
         # A record without a readable time fails, so set `time` only if that affects at most 5% of the records.
@@ -71,14 +74,15 @@ def write_starter(sample: Path | None, folder: Path, encoding: str | None = None
         if 20 * len(reasons) <= len(timed):
             settings, source, tried = timed_settings, timed_source, timed
         else:
-            time_problem = reasons[0].partition(": ")[2]
+            cause = reasons[0].partition(": ")[2] or f"{len(reasons)} of {len(timed)} records have no readable time"
+            found_time = FoundTime(None, [f"The cause: {cause}."])
     if not any(preview.outputs for preview in tried):
         cause = next((preview.error.reason for preview in tried if preview.error), "it has no records")
         raise InvalidInput(f"it looks like {found.name}, but {cause}", input.name)
 
     name = re.sub(r"\W+", "-", sample.name.partition(".")[0]).strip("-")[:100] if sample else ""
     contents |= {
-        _JOB: _job_text(name or "starter", {"type": "files", "path": path, **settings}),
+        _JOB: _job_text(name or "starter", {"type": "files", "path": path, **settings}, found_time),
         _RULES: found.rules,
         _CASES: _cases_text(program, source, records, tried),
     }
@@ -86,7 +90,9 @@ def write_starter(sample: Path | None, folder: Path, encoding: str | None = None
     for name in names:
         with (folder / name).open("x", encoding="utf-8") as file:
             file.write(contents[name])
-    return Starter(found.name, settings, [folder / name for name in names], tried, time_problem)
+    return Starter(
+        found.name, settings, [folder / name for name in names], tried, [*found.remarks, *found_time.remarks]
+    )
 
 
 def _path_from(folder: Path, sample: Path) -> str:
@@ -113,42 +119,28 @@ def _previews(program: Program, source: ByteSource, records: list[Record]) -> li
     return list(Previewer(program, source, clock=DEFAULT_CLOCK.timestamp(), diagnose_misses=False).of_records(records))
 
 
-def _field_time(found: DetectedFormat, previews: list[RecordPreview]) -> dict[str, Any] | None:
+def _time_of(found: DetectedFormat, previews: list[RecordPreview], written: float) -> FoundTime:
+    """Take the time from a field where the records have named fields, and otherwise from their text."""
     events = [field_texts(output.event) for preview in previews for output in preview.outputs]
-    time = find_time_field(events, are_named="columns" not in found.source) if events else None
-    if time and found.name == log_kinds.LOGFMT.name:  # Its fields do not exist until the rules have run.
-        key = time.pop("field")
-        return {"pattern": rf'(?<!\S){re.escape(key)}="?((?<=")[^"]+|\S+)', **time} if isinstance(key, str) else None
-    return time if "format" in found.source else None
+    if events and "format" in found.source:
+        return find_time_field(events, written)
+    if found.name == log_kinds.LOGFMT.name:
+        # Its fields do not exist until the rules have run, and lines without pairs will not get any.
+        pairs = [event for event in events if len(event) > 1]
+        in_pair = find_time_field(pairs, written) if pairs else FoundTime()
+        if in_pair.setting and isinstance(key := in_pair.setting.pop("field"), str):
+            pattern = rf'(?<!\S){re.escape(key)}="?((?<=")[^"]+|\S+)'
+            return in_pair._replace(setting={"pattern": pattern, **in_pair.setting})
+    return found.time
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        # Line breaks other than \n survive only in double quotes.
-        style = '"' if re.search("[\x85\u2028\u2029]", data) else "|" if "\n" in data else None
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style or ("'" if "\\" in data else None))
-
-    def analyze_scalar(self, scalar: str) -> Any:
-        """Allow tabs, which stack traces have, in block style. PyYAML would switch to one long quoted string."""
-        analysis = super().analyze_scalar(scalar)
-        if not scalar.startswith("\t"):  # Other YAML parsers would read a leading tab as indentation.
-            analysis.allow_block = super().analyze_scalar(scalar.replace("\t", " ")).allow_block
-        return analysis
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
-def _yaml(content: object) -> str:
-    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
-
-
-def _job_text(name: str, source: dict[str, Any]) -> str:
-    targets = {"default": {"type": "files", "path": "out"}}
-    text = _yaml({"name": name, "source": source, "rules": _RULES, "targets": targets})
-    return text.replace(
-        "    zone: UTC\n", "    zone: UTC  # For times without a zone, such as Europe/Oslo, '+08:00'.\n"
-    )
+def _job_text(name: str, source: dict[str, Any], found_time: FoundTime) -> str:
+    text = as_yaml({"name": name, "source": source})
+    text = text.replace(" zone: UTC\n", " zone: UTC  # For times without a zone, such as Europe/Oslo, '+08:00'.\n")
+    for setting, date in found_time.choices:
+        one_line = as_yaml(setting | {"zone": "UTC"}, one_line=True)
+        text += f"  # If the first record is from {date}:\n  # time: {one_line}"
+    return text + as_yaml({"rules": _RULES, "targets": {"default": {"type": "files", "path": "out"}}})
 
 
 def _cases_text(program: Program, source: ByteSource, records: list[Record], tried: list[RecordPreview]) -> str:
@@ -170,7 +162,7 @@ def _cases_text(program: Program, source: ByteSource, records: list[Record], tri
         case = {"name": f"record {preview.number} of the sample", **_clock_for(program, source, record, preview)}
         cases.append(case | {"input": given, "expect": expected})
     remark = "# `shardmill test job.yaml` runs these cases. Their records are copied from the sample.\n"
-    return remark + _yaml({"format": FORMAT, "cases": cases})
+    return remark + as_yaml({"format": FORMAT, "cases": cases})
 
 
 def _clock_for(program: Program, source: ByteSource, record: Record, preview: RecordPreview) -> dict[str, object]:

@@ -173,7 +173,7 @@ def test(job: Path, files: tuple[Path, ...]) -> None:
 def init(sample: Path | None, folder: Path, encoding: str | None) -> None:
     """Write a starter job, rules and a test for a sample file. Without one it writes a sample. It never overwrites.
 
-    It knows JSON Lines, CSV, nginx and Apache access logs, syslog, logfmt and Java stack traces.
+    It knows JSON, CSV, web server and AWS logs, syslog and logfmt, and finds the time and level in other text.
 
     Example: shardmill init /var/log/nginx/access.log
     """

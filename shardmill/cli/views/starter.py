@@ -10,15 +10,13 @@ from shardmill.core.messages import count_of
 def print_starter(starter: Starter, terminal: Terminal) -> None:
     tried, time = starter.tried, starter.source.get("time")
     terminal.line("Recognised ", (starter.kind, "bold"), ".")
-    if "columns" in starter.source:
-        terminal.line("Its first row looks like data, so the columns are numbered; name them in source.columns.")
     if time:
         where = f"the field '{time['field']}'" if "field" in time else "its text"
         terminal.line(f"Each record's time is read from {where}, in UTC unless it names a zone.")
     else:
         terminal.line("No unambiguous time was found in every record. Backfills need source.time.")
-        if starter.time_problem:
-            terminal.line(f"The cause: {starter.time_problem}.")
+    for remark in starter.remarks:
+        terminal.line((remark, "yellow"))
     missed = sum(1 for preview in tried if preview.warnings and not preview.error)
     errors = [preview.error for preview in tried if preview.error]
     terminal.line(
