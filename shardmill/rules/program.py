@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from shardmill.core.columns import Lines
 from shardmill.core.cpu_budget import off_budget
 from shardmill.core.events import Event, decode_event
 from shardmill.errors import InvalidInput
@@ -104,19 +105,14 @@ class Program:
         """Run over records that all have the same text fields, given as one sequence for each field."""
         if not columns:
             return Outcome()
-        first, *others = columns.values()
-        plain = _TIME if "".join(columns.get(_TIME, ())).isdigit() else None
-        fields = tuple(InputField(name, "plain text" if name == plain else "text") for name in columns)
-        loop = self._loop(Input("columns", fields), self._optimizer.decide(len(first), context.times))
-        return self._run(loop, list(first), context, *others)
+        count = len(next(iter(columns.values())))
+        fields = tuple(_describe(name, column) for name, column in columns.items())
+        loop = self._loop(Input("columns", fields), self._optimizer.decide(count, context.times))
+        return self._run(loop, range(count), context, *columns.values())
 
     def run_lines(self, name: str, data: bytes, context: Context) -> Outcome | None:
-        """Run over lines, each a record with one field. Return None if the caller should use `run_columns` instead."""
-        if not (scanned := self._optimizer.scan_lines(name, data)):
-            return None
-        layout, rows = scanned
-        decisions = self._optimizer.decide(len(rows), context.times, layout)
-        return self._run(self._loop(Input("rows", (InputField(name),)), decisions), rows, context)
+        """Return None, which tells the caller to use `run_columns`."""
+        return None
 
     def decode_json_lines(
         self, data: bytes, added: frozenset[str] = frozenset(), *, only_to_run: bool = True
@@ -159,6 +155,12 @@ class Program:
     def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[Any]) -> Outcome:
         run = Run(records, context, self._routing, self._misses_fail)
         return run.finish(loop(run, *columns))
+
+
+def _describe(name: str, column: Sequence[str]) -> InputField:
+    if isinstance(column, Lines):
+        return InputField(name, "lines")
+    return InputField(name, "plain text" if name == _TIME and "".join(column).isdigit() else "text")
 
 
 def _named_targets(nodes: Sequence[plan.Node], file: str, routing: Routing) -> dict[str, int]:

@@ -57,9 +57,6 @@ class WatchedProgram(Program):
         self.entered = {name: column[0] for name, column in columns.items() if column} or None
         return super().run_columns(columns, context)
 
-    def run_lines(self, name: str, data: bytes, context: Context) -> Outcome | None:
-        return None
-
     def decode_json_lines(
         self, data: bytes, added: frozenset[str] = frozenset(), *, only_to_run: bool = True
     ) -> Structs | list[Event] | None:

@@ -3,6 +3,7 @@
 import json
 from itertools import groupby
 
+from shardmill.core.columns import Lines
 from shardmill.core.events import encode_lines
 from shardmill.rules import Context, compile_rules
 from workers.records import Records
@@ -47,6 +48,10 @@ def as_json_lines(events):
 
 def as_columns(events):
     return {name: [event[name] for event in events] for name in events[0]}
+
+
+def as_one_text(lines):
+    return Lines("".join(f"{line}\n" for line in lines), len(lines))
 
 
 def as_events(program, events):

@@ -6,18 +6,25 @@ No text from a script or from data is ever written into the source. Every value 
 import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from shardmill.rules.ir.plan import CallSite, Variable
 
 _MARK = "\0"
-_BUILT_INS = (Exception, int, len, str, type, zip, __import__)
+_BUILT_INS = (Exception, enumerate, int, len, str, type, zip, __import__)
 """The only built-ins that generated code sees. `datetime.strftime` and others need their caller's `__import__`."""
 
 
 def f_string(pieces: Iterable[str]) -> str:
     """Return an f-string that joins some expressions. None of them may span lines or hold a single quote."""
     return f"f'{''.join(f'{{{piece}}}' for piece in pieces)}'"
+
+
+class Column(NamedTuple):
+    """Code that gives a value for each record of the slice. In it, `{}` stands for the column that it is made from."""
+
+    code: str
+    source: "Column | None" = None
 
 
 class CodeBuilder:
@@ -31,6 +38,9 @@ class CodeBuilder:
         self._sites: list[CallSite] = []
         self._numbers = itertools.count()
         self.bits_used = 0
+        self.columns: dict[Column, str] = {}
+        """The variable of each column that the preamble computes."""
+        self.variable_columns: dict[Variable, Column | None] = {}
 
     def constant(self, value: object) -> str:
         """Return the name by which the code can refer to a value."""
@@ -43,6 +53,15 @@ class CodeBuilder:
 
     def local(self, variable: Variable) -> str:
         return self._locals.setdefault(variable, f"v{len(self._locals)}")
+
+    def column(self, column: Column) -> str:
+        """Return a variable that holds a column, or None if it could not be computed for this slice."""
+        if column not in self.columns:
+            source = column.source and self.column(column.source)
+            self.columns[column] = name = self.fresh("column")
+            code = f"{source} and {column.code.format(source)}" if source else column.code
+            self.preamble.append(f"{name} = {code}")
+        return self.columns[column]
 
     def fresh(self, prefix: str = "t") -> str:
         """Return a name that has not been used."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import combinations
 
 from shardmill.rules.codegen.builder import f_string
+from shardmill.rules.codegen.columns import column_of
 from shardmill.rules.codegen.fields import Fields
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.runtime import run as runtime
@@ -16,7 +17,6 @@ _GIVEN = {
     "plugin_context": "run.context",
     "record_id": "run.record_id()",
     "subject": "subject",
-    "row": "row",
     "warned": "run.warned",
 }
 
@@ -49,10 +49,8 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
                 code = code_of(each, fields)
                 parts.append(f"{key}={code}" if is_own else f"**{{{builder.constant(key)}: {code}}}")
             return f"{builder.at(site)}{builder.constant(function)}({', '.join(parts)})"
-        case lowered.TunedMatch(site, text, find, find_in_ascii):
-            value = builder.fresh()
-            chosen = f"({builder.constant(find_in_ascii)} if {value}.isascii() else {builder.constant(find)})"
-            return f"(None if ({value} := {code_of(text, fields)}) is None else {builder.at(site)}{chosen}({value}))"
+        case lowered.ByColumn():
+            return _by_column(expr, fields)
         case lowered.IfDecoded(name, kind, then, otherwise):
             return code_of(then if fields.decoded(name)[0] is kind else otherwise, fields)
         case lowered.Decoded(name, attributes):
@@ -80,7 +78,7 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
         case plan.Variable():
             return builder.local(expr)
         case plan.Bind(variable, bound):
-            return f"({builder.local(variable)} := {code_of(bound, fields)})"
+            return f"({builder.local(variable)} := {code_for_variable(variable, bound, fields)})"
         case plan.Strict(needed, body):
             tests = " or ".join(f"{code_of(each, fields)} is None" for each in needed)
             return f"(None if {tests} else {code_of(body, fields)})"
@@ -100,6 +98,25 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             rest = "".join(f" {each} {code_of(other, fields)}" for each, other in zip(operators, others, strict=True))
             return f"({builder.at(site)}({code_of(first, fields)}){rest})"
     raise TypeError(f"no code for {type(expr).__name__}")
+
+
+def code_for_variable(variable: plan.Variable, value: plan.Expr, fields: Fields) -> str:
+    """Return code for the value that a variable is to get."""
+    code = code_of(value, fields)
+    fields.builder.variable_columns[variable] = column_of(value, fields)
+    return code
+
+
+def _by_column(expr: lowered.ByColumn, fields: Fields) -> str:
+    builder, text, plain = fields.builder, code_of(expr.text, fields), code_of(expr.plain, fields)
+    if not (column := column_of(expr, fields)):
+        return f"(None if {text} is None else {plain})"
+    results = builder.column(column)
+    result = f"({builder.constant(expr.note_use)}(None) or {results}[index])"
+    if isinstance(expr.text.value, plan.Read):  # Reading a field can take time, and its text is not needed here.
+        exists = fields.has(expr.text.value.name)
+        return f"(({result} if {exists} else None) if {results} else None if {text} is None else {plain})"
+    return f"(None if {text} is None else {result} if {results} else {plain})"
 
 
 def _concatenation(operands: Sequence[plan.Expr], fields: Fields) -> str:

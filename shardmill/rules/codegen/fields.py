@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from shardmill.core.events import text_of
-from shardmill.rules.codegen.builder import CodeBuilder
+from shardmill.rules.codegen.builder import CodeBuilder, Column
 from shardmill.rules.codegen.order import NameList, Position, merge, name_lists_of, tests_for
 from shardmill.rules.ir import plan
 from shardmill.rules.runtime.key_order import move_to_end
@@ -36,6 +36,8 @@ class Slot(NamedTuple):
     """If the field was decoded with its record: the type, and code for that value. `code` is then expensive."""
     exists: str | None = None
     """Code for whether the field exists, if other fields share it. The groups of one match exist together."""
+    column: Column | None = None
+    """Has the value for each record in which it is not None."""
 
 
 MISSING = Slot("None", optional=True)
@@ -125,7 +127,8 @@ class Fields:
         if not slot.raw:
             return slot
         text = f"{self.builder.constant(text_of)}({slot.code})"
-        return Slot(f"({slot.code} if {slot.code} is None or type({slot.code}) is str else {text})", slot.optional)
+        code = f"({slot.code} if {slot.code} is None or type({slot.code}) is str else {text})"
+        return Slot(code, slot.optional, column=slot.column)
 
     def read_now(self, name: str) -> Slot:
         """Write code that puts a field's text in a variable, unless it is in one."""
@@ -140,18 +143,21 @@ class Fields:
     def decoded(self, name: str) -> tuple[type | None, str]:
         return (self._slot(name) or MISSING).decoded or (None, "None")
 
+    def column(self, name: str) -> Column | None:
+        return (self._slot(name) or MISSING).column
+
     def has(self, name: str) -> str:
         if self.slots is None:
             return f"({self.builder.constant(name)} in e)"
         slot = self._slot(name)
-        if not slot:
-            return "False"
+        if not slot or not slot.optional:
+            return str(bool(slot))
         return slot.exists or f"({slot.decoded[1] if slot.decoded else slot.code} is not None)"
 
     def put(self, name: str, new: Slot, mode: str) -> None:
         """Write code that stores a value as `values.store` would. In the mode `replace`, None removes the field."""
         if mode.endswith("auto") and not new.never_empty:
-            new = Slot(self.builder.assign(f"{new.code} or None"), optional=True, never_empty=True)
+            new = Slot(self.builder.assign(f"{new.code} or None"), optional=True, never_empty=True, column=new.column)
         if self.slots is not None and _is_too_large(self.slots, self.order):
             self.as_dict()
         tests = [f"{new.code} is not None"] if new.optional else []
@@ -170,6 +176,13 @@ class Fields:
             code = self.builder.assign(f"{new.code} if {' and '.join(tests)} else {old.code}")
             new = Slot(code, old.optional and new.optional, old.raw or new.raw)
         self.slots[name] = new
+
+    def update(self, name: str, new: Slot) -> None:
+        """Write code that overwrites a field with a value that is None exactly when the field is missing."""
+        if self.slots is not None and (old := self._slot(name)):
+            self.slots[name] = new._replace(optional=old.optional, exists=old.exists)
+        else:
+            self.put(name, new, "overwrite")
 
     def _is_last_if_missing(self, name: str) -> bool:
         """Tell whether all the fields after this one are missing whenever it is, so that setting it moves nothing."""
@@ -264,7 +277,9 @@ class Fields:
             # Fields that exist together in every branch also do so afterwards.
             existence = tuple(slot.optional and (slot.exists or slot.code) for slot in slots)
             exists = shared_tests.setdefault(existence, f"({local} is not None)") if any(existence) else None
-            self.slots[name] = Slot(local, any(existence), any(slot.raw for slot in slots), exists=exists)
+            column, *others = {slot.column for slot in slots if slot is not MISSING} or {None}
+            is_raw = any(slot.raw for slot in slots)
+            self.slots[name] = Slot(local, any(existence), is_raw, exists=exists, column=None if others else column)
 
 
 def _first_positions(order: Sequence[Position]) -> Iterator[str]:

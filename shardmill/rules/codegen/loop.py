@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from shardmill.rules.codegen.builder import CodeBuilder
+from shardmill.rules.codegen.builder import CodeBuilder, Column
 from shardmill.rules.codegen.fields import Fields, Slot
 from shardmill.rules.codegen.order import Position
 from shardmill.rules.codegen.steps import StepWriter
@@ -15,15 +15,17 @@ _MAX_CANDIDATES = 8
 """How many learned layouts one loop may have fast paths for. The steps after each are written once more."""
 
 Loop = Callable[..., int]
-"""Takes a `Run` and any further columns, and returns how many events it dropped."""
+"""Takes a `Run` and the input's columns, and returns how many events it dropped."""
 
 
 class InputField(NamedTuple):
     """What is known about one field of all the records of a slice."""
 
     name: str
-    form: Literal["text", "plain text", "raw", "absent", "decoded"] = "text"
-    """Plain text needs no escapes in JSON. Raw is undecoded JSON. An absent field is in the struct but in no record."""
+    form: Literal["text", "plain text", "lines", "raw", "absent", "decoded"] = "text"
+    """Plain text needs no escapes in JSON. Lines are a `Lines` column, which is split only if a rule reads one. Raw is
+    undecoded JSON. An absent field is in the struct but in no record.
+    """
     decoded_as: type = object
     reread: Callable[[bytes], object] | None = None
     """For a decoded field: takes the record's line, and returns the field as undecoded JSON."""
@@ -33,12 +35,11 @@ class Input(NamedTuple):
     """The form in which a loop gets its records from `run.records`.
 
     - `dicts`: events, with any fields.
-    - `columns`: the texts of the first field. Those of each other field are a further argument of the loop.
-    - `rows`: tuples from a line scan. The only field is the line, which is the first item.
+    - `columns`: the records' indexes. The texts of each field are a further argument of the loop.
     - `structs`: an attribute for each field, None where it is missing. A further argument has the records' lines.
     """
 
-    container: Literal["dicts", "columns", "rows", "structs"]
+    container: Literal["dicts", "columns", "structs"]
     fields: tuple[InputField, ...] = ()
 
 
@@ -48,15 +49,14 @@ def generate(script: Step, records: Input, routing: Routing, displacement: Displ
     def write(most_candidates: int) -> Loop:
         builder = CodeBuilder()
         steps = StepWriter(builder, script, routing, displacement, most_candidates)
-        header, fields = _receive(records, builder)
-        builder.preamble.append("dropped = 0")
         body: list[str] = []
-        with builder.writing_to(body), builder.block(header):
+        with builder.writing_to(body):
             with builder.block("try:"):
-                steps.write_record(fields)
+                steps.write_record(_receive(records, builder))
             with builder.block("except Exception as error:"):
                 builder.add("run.fail(error, SITES, GENERATED)")
-        builder.add_block("def loop(run, *columns):", [*builder.preamble, *body, "return dropped"])
+        lines = [*builder.preamble, "dropped = 0", _header(records, bool(builder.columns))]
+        builder.add_block("def loop(run, *columns):", [*lines, *(f" {line}" for line in body), "return dropped"])
         builder.lines += steps.functions
         loop: Loop = builder.load("loop")
         return loop
@@ -67,22 +67,28 @@ def generate(script: Step, records: Input, routing: Routing, displacement: Displ
         return write(0)
 
 
-def _receive(records: Input, builder: CodeBuilder) -> tuple[str, Fields]:
-    """Return the `for` statement, and where it leaves the event."""
+def _header(records: Input, needs_index: bool) -> str:
+    if records.container == "columns":
+        places = [place for place, each in enumerate(records.fields) if each.form != "lines"]
+        names, columns = "".join(f", c{place}" for place in places), "".join(f", columns[{place}]" for place in places)
+        return f"for index{names} in {f'zip(run.records{columns})' if places else 'run.records'}:"
+    name = "e" if records.container == "dicts" else "record"
+    return f"for index, {name} in enumerate(run.records):" if needs_index else f"for {name} in run.records:"
+
+
+def _receive(records: Input, builder: CodeBuilder) -> Fields:
+    """Return where the `for` statement leaves the event."""
     if records.container == "dicts":
-        return "for e in run.records:", Fields(builder)
-    place = {"columns": "c{}", "rows": "row[{}]", "structs": "record.f{}"}[records.container]
-    codes = {each.name: place.format(index) for index, each in enumerate(records.fields)}
-    is_struct, slots = records.container == "structs", {}
-    for name, form, decoded_as, reread in records.fields:
-        code = codes[name]
+        return Fields(builder)
+    is_struct, slots, codes = records.container == "structs", {}, {}
+    for place, (name, form, decoded_as, reread) in enumerate(records.fields):
+        codes[name] = code = f"record.f{place}" if is_struct else f"c{place}"
+        column = Column(f"[{code} for record in run.slice]" if is_struct else f"columns[{place}]")
         if form == "decoded":
             raw = f"(None if {code} is None else {builder.constant(reread)}(columns[0][run.index]))"
             slots[name] = Slot(raw, optional=True, raw=True, decoded=(decoded_as, code))
+        elif form == "lines":
+            slots[name] = Slot(f"{builder.column(column)}.values[index]", column=column)
         elif form != "absent":
-            slots[name] = Slot(code, optional=is_struct, raw=form == "raw", is_plain=form == "plain text")
-    fields = Fields(builder, slots, list(map(Position, slots)), record=codes if is_struct else None)
-    if records.container != "columns":
-        return f"for {'record' if is_struct else 'row'} in run.records:", fields
-    source = "zip(run.records, *columns)" if len(codes) > 1 else "run.records"
-    return f"for {', '.join(codes.values())} in {source}:", fields
+            slots[name] = Slot(code, is_struct, raw=form == "raw", is_plain=form == "plain text", column=column)
+    return Fields(builder, slots, list(map(Position, slots)), record=codes if is_struct else None)

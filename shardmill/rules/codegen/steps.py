@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from shardmill.rules.codegen import stores
 from shardmill.rules.codegen.builder import CodeBuilder
-from shardmill.rules.codegen.expressions import code_of
+from shardmill.rules.codegen.expressions import code_for_variable, code_of
 from shardmill.rules.codegen.fields import Fields
 from shardmill.rules.codegen.order import name_lists_of
 from shardmill.rules.codegen.ranked import RankedOutputs
@@ -138,7 +138,7 @@ class StepWriter:
                 return False
             case plan.Evaluate(variable, value):
                 with builder.block("try:"):
-                    builder.add(f"{builder.local(variable)} = ({code_of(value, fields)})")
+                    builder.add(f"{builder.local(variable)} = ({code_for_variable(variable, value, fields)})")
                 with builder.block(f"except {builder.constant(DATA_ERRORS)} as error:"):
                     builder.add(f"{builder.local(variable)} = run.count_error_as_miss(error, SITES, GENERATED)")
             case plan.Switch():

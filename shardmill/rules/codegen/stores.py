@@ -7,6 +7,7 @@ import msgspec
 
 from shardmill.core.events import text_of
 from shardmill.core.json_paths import needs_no_escape
+from shardmill.rules.codegen.columns import column_of, is_made_of
 from shardmill.rules.codegen.expressions import code_of
 from shardmill.rules.codegen.fields import DynamicName, Fields, Slot
 from shardmill.rules.ir import lowered, plan
@@ -48,8 +49,11 @@ def write_set(step: plan.Set, fields: Fields) -> None:
     names = [name.value for name, _ in step.pairs if isinstance(name, Constant)]
     if len(names) == len(step.pairs) and isinstance(step.mode, Constant):
         values = [_storable(step.site, value, fields) for _, value in step.pairs]
-        for name, value in zip(names, values, strict=True):
-            fields.put(name, value, step.mode.value)
+        for name, (_, expr), value in zip(names, step.pairs, values, strict=True):
+            if step.mode.value == "overwrite" and names.count(name) == 1 and is_made_of(expr, name):
+                fields.update(name, value)
+            else:
+                fields.put(name, value, step.mode.value)
         return
     event = fields.as_dict()
     pairs = ", ".join(
@@ -67,7 +71,7 @@ def _storable(site: CallSite, value: plan.Expr, fields: Fields) -> Slot:
         is_plain = text is not None and needs_no_escape(text)
         return Slot(builder.constant(text), text is None, never_empty=bool(text), is_plain=is_plain)
     if isinstance(value, plan.Variable):
-        return Slot(builder.local(value), optional=True)
+        return Slot(builder.local(value), optional=True, column=column_of(value, fields))
     if isinstance(value, plan.Read):
         return fields.read_now(value.name)
     text = builder.assign(code_of(value, fields))
@@ -77,7 +81,7 @@ def _storable(site: CallSite, value: plan.Expr, fields: Fields) -> Slot:
             is_number = f"type({text}) in {builder.constant((int, float))}"
             converted = f"f'{{{text}}}' if {is_number} else {builder.constant(stored)}({text})"
             builder.add(f"{text} = ({builder.at(site)}{converted})")
-    return Slot(text, optional=True)
+    return Slot(text, optional=True, column=column_of(value, fields))
 
 
 def _write_miss(site: CallSite, text: str, fields: Fields) -> None:
@@ -102,34 +106,37 @@ def write_extract(step: plan.Extract, fields: Fields, displacement: Displacement
 
 
 def write_capture(step: plan.Capture, fields: Fields) -> None:
-    builder, text = fields.builder, fields.read_now(step.source)
-    if text.code == "None":
+    builder = fields.builder
+    if not fields.may_have(step.source):
         return
-    find, never_empty = f"{builder.constant(step.find)}({text.code})", [False] * len(step.names)
-    if isinstance(step, lowered.TunedCapture):
-        find = f"{builder.constant(step.find_in_ascii)}({text.code}) if {text.code}.isascii() else {find}"
-        never_empty = list(step.never_empty)
-    find = f"({builder.at(step.site)}{find})"
-    found = builder.assign(f"None if {text.code} is None else {find}" if text.optional else find)
+    lengths: Sequence[int | None] = [None] * len(step.names)
+    if isinstance(step, lowered.CaptureGroups):
+        result, lengths = step.parts, step.least_lengths
+    else:
+        text = plan.Variable()
+        result = plan.Strict([plan.Bind(text, plan.Read(step.source))], plan.Apply(step.site, step.find, [text]))
+    found = builder.assign(code_of(result, fields))
     parts, in_dict = [builder.fresh() for _ in step.names], fields.slots is None
+    columns = [column_of(lowered.Item(result, place), fields) for place in range(len(parts))]
 
     def put_all() -> None:
-        for name, part, has_text in zip(step.names, parts, never_empty, strict=True):
+        for name, part, length, column in zip(step.names, parts, lengths, columns, strict=True):
             if name is not None:
-                exists = f"({found} is not None)" if has_text else None
-                fields.put(name, Slot(part, not (in_dict and has_text), never_empty=has_text, exists=exists), step.mode)
+                exists = None if length is None else f"({found} is not None)"
+                slot = Slot(part, not (in_dict and exists), never_empty=bool(length), exists=exists, column=column)
+                fields.put(name, slot, step.mode)
 
     with builder.block(f"if {found} is not None:"):
         if len(step.groups) == 1:
             builder.add(f"{parts[0]} = {found}[{step.groups[0]}]")
-        else:
+        elif parts:
             builder.add(f"{', '.join(parts)}, = {found}{'.groups()' if step.groups else ''}")
         if in_dict:
             put_all()
     with builder.block("else:"):
-        builder.add(f"{' = '.join(parts)} = None")
-        with builder.block(f"if {text.code} is not None:"):
-            _write_miss(step.site, text.code, fields)
+        builder.add(" = ".join([*parts, "None"]))
+        with builder.block(f"if {fields.has(step.source)}:"):
+            _write_miss(step.site, fields.read(step.source).code, fields)
     if not in_dict:
         put_all()
 
@@ -138,6 +145,7 @@ def write_layout(step: StoreLayout, fields: Fields) -> None:
     builder, layout = fields.builder, step.fields
     parts = [builder.fresh() for _ in layout.names]
     builder.add(f"[{', '.join(parts)}] = ({code_of(step.parts, fields)})")
+    columns = [column_of(lowered.Item(step.parts, place), fields) for place in range(len(parts))]
     displaced = []
     for collision in step.collisions:  # These tests need the old values, so they come before any part is stored.
         new, old = parts[layout.names.index(collision.name)], builder.assign(fields.read(collision.name).code)
@@ -146,9 +154,10 @@ def write_layout(step: StoreLayout, fields: Fields) -> None:
         arguments = ", ".join(map(builder.constant, ("displaced_value", collision.site, collision.sample)))
         builder.add(f"{'elif' if number else 'if'} {value}: run.warn({arguments})")
     moves = _write_moves(step.site, step.source, layout, fields) if step.site and layout.names_of else None
-    for name, part, has_text in zip(layout.names, parts, layout.never_empty or [False] * len(parts), strict=True):
+    never_empty = layout.never_empty or [False] * len(parts)
+    for name, part, has_text, column in zip(layout.names, parts, never_empty, columns, strict=True):
         if name is not None:
-            slot = Slot(part, layout.optional, never_empty=has_text, is_plain=layout.is_plain)
+            slot = Slot(part, layout.optional, never_empty=has_text, is_plain=layout.is_plain, column=column)
             fields.put(DynamicName(parts[name]) if isinstance(name, int) else name, slot, step.mode)
     if moves and fields.slots is None:
         builder.add(f"if {moves}: {builder.constant(move_to_end)}(e, {moves})")

@@ -12,7 +12,6 @@ from shardmill.rules.functions.logfmt import parse_logfmt
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.calls import Call
 from shardmill.rules.ir.syntaxes import PairSyntax
-from shardmill.rules.optimize.regex_tuning import tune
 from shardmill.rules.parameters import Derive, Missed, Mode, Name, Pairs, Prepare, Text
 from shardmill.rules.registry import Example, extractor, shortcut
 from shardmill.rules.runtime.displacement import TextPairs
@@ -43,7 +42,7 @@ class Scanner:
         if len(quote) > 1:
             raise ValueError(f"quote must be one character, not {brief(quote)}")
         self._sep, self._quote, self._escape, self._prefix, self._suffix = sep, quote, escape, prefix, suffix
-        self._in_ascii = tune(self._pattern("")).for_ascii
+        self._in_ascii = self._pattern("")
 
     @cached_property
     def _in_any_text(self) -> re.Pattern[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from operator import itemgetter
+from operator import methodcaller
 from typing import Annotated, Any
 
 from shardmill.core.events import Event
@@ -53,28 +53,30 @@ def _group_names(pattern: re.Pattern[str], fields_info: _FieldsInfo) -> Sequence
     return ()
 
 
-@lru_cache(256)
-def _filler(template: str) -> _Filler | None:
-    """Compile a replacement template into a function, because Python 3.11 would interpret it again for each match.
-
-    Return None if it has escapes other than references to groups.
-    """
-    builder, pieces = CodeBuilder(), []
+def _template_parts(template: str, pattern: re.Pattern[str]) -> list[str | int] | None:
+    """Split a template into plain texts and the numbers of groups. Return None if it has any other escape."""
+    parts: list[str | int] = []
     for place, piece in enumerate(_REFERENCE.split(template)):
         if place % 2:
             name = piece.strip("\\").removeprefix("g<").removesuffix(">")
-            pieces.append(f'match[{builder.constant(int(name) if name.isdigit() else name)}] or ""')
+            parts.append(int(name) if name.isdigit() else pattern.groupindex[name])
         elif "\\" in piece:
             return None
         elif piece:
-            pieces.append(builder.constant(piece))
+            parts.append(piece)
+    return parts
+
+
+@lru_cache(256)
+def _filler(template: str, pattern: re.Pattern[str]) -> _Filler:
+    """Compile a template into a function, because Python 3.11 would interpret it again for each match."""
+    if (parts := _template_parts(template, pattern)) is None:
+        return methodcaller("expand", template)
+    builder = CodeBuilder()
+    pieces = (f'match[{part}] or ""' if isinstance(part, int) else builder.constant(part) for part in parts)
     builder.add(f"def fill(match): return {f_string(pieces)}")
     fill: _Filler = builder.load("fill")
     return fill
-
-
-def _expand(match: re.Match[str], template: str) -> str:
-    return fill(match) if (fill := _filler(template)) else match.expand(template)
 
 
 @extractor(
@@ -110,8 +112,8 @@ def e_regex(
         elif isinstance(fields_info, list):
             pairs = [(name, each[0]) for name, each in zip(fields_info, pattern.finditer(field), strict=False)]
         else:
-            matches, templates = pattern.finditer(field), fields_info.items()
-            pairs = [(_expand(each, name), _expand(each, value)) for each in matches for name, value in templates]
+            fillers = [(_filler(name, pattern), _filler(value, pattern)) for name, value in fields_info.items()]
+            pairs = [(name(each), value(each)) for each in pattern.finditer(field) for name, value in fillers]
         pairs = [pair for pair in pairs if is_data_name(pair[0])]
     return [(pack_json, {name: text for name, text in pairs if text is not None})] if pack_json else pairs
 
@@ -207,10 +209,7 @@ def regex_select(value: Text | None, pattern: Pattern, mi: Integer | None = None
 def _first_match(call: Call) -> Expr | None:
     match call.constants("pattern", "mi", "gi"):
         case [pattern, None | 0, gi] if gi is None or 0 <= gi < pattern.groups:
-            found = plan.Variable()
-            search = plan.RegexMatch(call.site, call.arguments["value"], pattern)
-            group = plan.Apply(call.site, itemgetter(0 if gi is None else gi + 1), [found])
-            return plan.Strict([plan.Bind(found, search)], group)
+            return plan.RegexMatch(call.site, call.arguments["value"], pattern, group=0 if gi is None else gi + 1)
     return None
 
 
@@ -251,12 +250,17 @@ def regex_replace(
 def _constant_replacement(call: Call) -> Expr | None:
     if not (constants := call.constants("pattern", "replace", "count", "references")) or None in constants:
         return None
-    pattern, replace, count, references = constants
-    replacement = (_filler(replace) if references else None) or replace
-    safe_length = limits.MAX_TEXT_LENGTH // (len(replace) + references + 1)
-    general = partial(regex_replace, pattern=pattern, replace=replace, count=count, references=references)
-    text = call.arguments["value"]
-    return plan.RegexReplace(call.site, text, pattern, replace, replacement, count, safe_length, general)
+    pattern, replace, count, _ = constants
+    return plan_replacement(call.site, call.arguments["value"], pattern, replace, count)
+
+
+def plan_replacement(site: plan.CallSite, text: Expr, pattern: re.Pattern[str], template: str, count: int = 0) -> Expr:
+    """Plan what `regex_replace` does with a constant pattern and template."""
+    references, parts = template.count("\\"), _template_parts(template, pattern)
+    filler = _filler(template, pattern) if references and parts else template
+    safe_length = limits.MAX_TEXT_LENGTH // (len(template) + references + 1)
+    general = partial(regex_replace, pattern=pattern, replace=template, count=count, references=references)
+    return plan.RegexReplace(site, text, pattern, template, filler, parts, count, safe_length, general)
 
 
 @expression(Example(r'regex_split("a, b;c", r"[,;] ?")', {}, ["a", "b", "c"]))

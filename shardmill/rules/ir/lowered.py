@@ -3,25 +3,31 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from shardmill.rules.ir.plan import CallSite, Capture, Expr, Step, node
+from shardmill.rules.ir.plan import NONE, Bind, CallSite, Capture, Expr, Step, node
 
 
 @node
-class TunedMatch(Expr):
-    """What `find` returns for a text, or None if the text is None. `find_in_ascii` is equal on ASCII, and faster."""
+class ByColumn(Expr):
+    """A pure function of a text, which can also be computed for a whole slice at once. None if the text is None."""
 
-    site: CallSite
-    text: Expr
-    find: Callable[[str], Any]
-    find_in_ascii: Callable[[str], Any]
+    text: Bind
+    plain: Expr
+    """Computes it from the text's variable, where the generator knows no column or `function` gives None."""
+    function: Callable[[Sequence[Any]], Sequence[object] | None]
+    """Takes each record's text, undecoded JSON or None, and returns each record's result."""
+    note_use: Callable[[None], None]
+    """Is called for each of those results that the loop uses."""
+    is_total: bool = False
+    """The result for a text is never None."""
 
 
 @node
-class TunedCapture(Capture):
-    find_in_ascii: Callable[[str], Any] | None = None
-    """Equal to `find` on ASCII text, and faster."""
-    never_empty: Sequence[bool] = ()
-    """For each name, whether every match gives it some text."""
+class CaptureGroups(Capture):
+    """A capture that takes its texts from `parts`, which is None for a miss, and not from `find`."""
+
+    parts: Expr = NONE
+    least_lengths: Sequence[int | None] = ()
+    """For each name, the least length of its text, or None if a match may leave it unset."""
 
 
 @node

@@ -77,11 +77,11 @@ class Given(Expr):
     """A value that the running loop supplies.
 
     `subject` is the text that the enclosing `Extract` works on. `context` and `plugin_context` are the same object,
-    but built-in functions read only its times, so their results may be cached. `row` (the current line's groups after
-    a line scan) and `warned` (whether any function has warned in this slice) are used only by the optimiser.
+    but built-in functions read only its times, so their results may be cached. `warned` (whether any function has
+    warned in this slice) is used only by the optimiser.
     """
 
-    what: Literal["event", "context", "plugin_context", "record_id", "subject", "row", "warned"]
+    what: Literal["event", "context", "plugin_context", "record_id", "subject", "warned"]
 
 
 @node
@@ -203,6 +203,8 @@ class RegexMatch(Expr):
     text: Expr
     pattern: Pattern[str]
     full: bool = False
+    group: int | None = None
+    """With a group, the value is its text. Otherwise it only tells, by not being None, that there is a match."""
 
 
 @node
@@ -215,6 +217,8 @@ class RegexReplace(Expr):
     template: str
     replacement: str | Callable[[Any], str]
     """What to pass to `pattern.sub`: the template, or a function that fills it in."""
+    parts: Sequence[str | int] | None
+    """The template as plain texts and the numbers of groups, if it has no other escapes."""
     count: int
     safe_length: int
     """The result for a text shorter than this cannot exceed the limit on a value's length."""

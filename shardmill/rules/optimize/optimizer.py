@@ -1,38 +1,31 @@
 """Runs the passes over a script's plan, and holds all that is learned about it from records."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.plan import Constant, Node, Step
 from shardmill.rules.ir.syntaxes import JsonSyntax, PairSyntax
-from shardmill.rules.ir.traversal import flatten, rewrite, sees_event, walk
+from shardmill.rules.ir.traversal import rewrite, sees_event, walk
 from shardmill.rules.optimize.caching import Cacheable, ResultCache, mark_cacheable
 from shardmill.rules.optimize.json_layouts import JsonLayouts
 from shardmill.rules.optimize.json_selection import lower_selections
 from shardmill.rules.optimize.json_shapes import NestedField, Shapes
 from shardmill.rules.optimize.learning import Learner
-from shardmill.rules.optimize.line_scans import LineScan, Row
-from shardmill.rules.optimize.regex_lowering import layout_of_capture, lower_regexes
-from shardmill.rules.optimize.speculation import TextLayout, with_scanned_row
+from shardmill.rules.optimize.regex_lowering import lower_regexes
 from shardmill.rules.optimize.text_layouts import PairLayouts
 
 _MAX_NODES_FOR_STRUCTS = 400
 """JSON may change its shape with every slice, and a longer script takes too long to generate for each shape."""
 _MAX_NODES_FOR_VARIANTS = 800
-"""A longer script is not generated again just to turn a cache or a line scan on or off."""
+"""A longer script is not generated again just to turn a cache on or off."""
 _LAYOUT_LEARNERS: Mapping[type, Callable[[str, str, Any], Learner]] = {
     PairSyntax: PairLayouts,
     JsonSyntax: JsonLayouts,
 }
 
-
-class Decisions(NamedTuple):
-    """All that `Optimizer.specialize` depends on."""
-
-    learned: tuple[Hashable, ...]
-    scanned: TextLayout | None = None
-    """The layout of the first step, if a line scan has already matched it."""
+Decisions = tuple[Hashable, ...]
+"""One from each learner. They are all that `Optimizer.specialize` depends on."""
 
 
 class Optimizer:
@@ -47,40 +40,23 @@ class Optimizer:
         self._script = mark_cacheable(script) if has_variants else script
         learners = ((node, _learner_for(node, shows_order)) for node in walk(self._script) if enabled)
         self._learners = {node: learner for node, learner in learners if learner}
-        self._first_step = next(iter(flatten(self._script)), None) if has_variants else None
-        self._line_scan = LineScan()
         # Structs put each record's keys in one order for the slice, which a function that takes the event could show.
         can_use_structs = len(nodes) <= _MAX_NODES_FOR_STRUCTS and not sees_event(script)
         self.shapes = Shapes(nodes, self._nested_fields()) if can_use_structs else None
         """Decodes JSON Lines into structs, if that suits the script."""
 
-    def decide(self, records: int, times: object, scanned: TextLayout | None = None) -> Decisions:
+    def decide(self, records: int, times: object) -> Decisions:
         """Call this once before each slice."""
-        return Decisions(tuple(learner.decide(records, times) for learner in self._learners.values()), scanned)
+        return tuple(learner.decide(records, times) for learner in self._learners.values())
 
     def specialize(self, decisions: Decisions) -> Step:
         """Return the plan to generate."""
-        learned = dict(zip(self._learners, decisions.learned, strict=True))
+        learned = dict(zip(self._learners, decisions, strict=True))
 
         def change(original: Node, node: Any) -> Node:
-            result = self._learners[original].apply(node, learned[original]) if original in learned else node
-            if decisions.scanned and original is self._first_step:
-                return with_scanned_row(result, decisions.scanned)
-            return result
+            return self._learners[original].apply(node, learned[original]) if original in learned else node
 
-        return rewrite(self._script, change) if learned or decisions.scanned else self._script
-
-    def scan_lines(self, field: str, data: bytes) -> tuple[TextLayout, list[Row]] | None:
-        """Match the first step's pattern on all lines at once, if that step extracts from `field` and it pays."""
-        layout = None
-        match self._first_step, self._first_step and self._learners.get(self._first_step):
-            case plan.Capture() as step, _:
-                layout = layout_of_capture(step)
-            case _, PairLayouts(layouts=known):
-                layout = known[1] if known[1:] else None
-        if layout is None or layout.field != field or (rows := self._line_scan(layout.pattern, data)) is None:
-            return None
-        return layout, rows
+        return rewrite(self._script, change) if learned else self._script
 
     def _nested_fields(self) -> dict[str, NestedField]:
         """A field can be decoded with its record in only one way, so the first step that takes it apart chooses."""

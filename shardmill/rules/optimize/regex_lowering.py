@@ -1,70 +1,113 @@
-"""The pass that chooses how to run each constant regular expression."""
+"""The pass that lets each constant regular expression run over a slice's whole column, ahead of the loop."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from operator import methodcaller
 from typing import Any
 
+from shardmill.core.columns import Lines
+from shardmill.core.events import text_of
+from shardmill.core.regex.columns import MAX_LENGTH, ColumnReplace, ColumnSearch, Method, NotByColumn
+from shardmill.core.regex.syntax import required_groups
 from shardmill.rules.ir import lowered, plan
-from shardmill.rules.ir.plan import Constant, Expr, Node, Step
+from shardmill.rules.ir.plan import CallSite, Constant, Expr, Node, Step
 from shardmill.rules.ir.traversal import rewrite
-from shardmill.rules.optimize.regex_tuning import tune
-from shardmill.rules.optimize.speculation import TextLayout
+from shardmill.rules.optimize.learning import Backoff
 
-_WORTH_A_LENGTH_TEST = 10
-"""If every match is longer than this, texts that are too short to match are common enough to test for."""
-_Finder = Callable[[str], Any]
+_SAMPLE = 32
+_search = lru_cache(256)(ColumnSearch)
+
+
+class _ColumnFunction:
+    """Computes a result for every record, for as long as enough of the records go on to use theirs."""
+
+    def __init__(self, compute: Callable[[Sequence[str]], Sequence[object]]) -> None:
+        self._compute, self._backoff, self._computed = compute, Backoff(2000, tolerated=0.75), 0
+        self.uses: list[None] = []
+        """Generated code appends to this, which is the fastest way for it to count."""
+
+    def __call__(self, column: Sequence[Any]) -> Sequence[object] | None:
+        self._backoff.misses += self._computed - len(self.uses)
+        self._computed = 0
+        self.uses.clear()
+        if not self._backoff.allows(len(column)):
+            return None
+        self._computed = len(column)
+        try:
+            try:
+                return self._once_for_each_text(column)
+            except TypeError:  # Some records lack the field, or have it as undecoded JSON.
+                return self._once_for_each_text(["" if each is None else text_of(each) for each in column])
+        except (NotByColumn, ValueError):
+            return None
+
+    def _once_for_each_text(self, texts: Sequence[str]) -> Sequence[object]:
+        if isinstance(texts, Lines) or len(set(texts[:_SAMPLE])) > _SAMPLE // 2:
+            return self._compute(texts)
+        distinct = list(set(texts))
+        return list(map(dict(zip(distinct, self._compute(distinct), strict=True)).__getitem__, texts))
 
 
 def lower_regexes(script: Step) -> Step:
     def change(_: Node, node: Node) -> Node:
         match node:
-            case plan.RegexMatch(site, text, pattern, full):
-                return lowered.TunedMatch(site, text, *_finders(pattern, full))
+            case plan.RegexMatch(site, text, pattern, full, group):
+                groups, found = () if group is None else (group,), plan.Variable()
+                row = groups_of_match(site, text, pattern, groups, "fullmatch" if full else "search")
+                return plan.Strict([plan.Bind(found, row)], lowered.Item(found, 0)) if groups else row
             case plan.RegexReplace():
                 return _replacement(node)
-            case plan.Capture(site, source, _, names, mode, groups, pattern) if pattern:
-                find, find_in_ascii = _finders(pattern)
-                never_empty = [group in tune(pattern).never_empty for group in groups]
-                return lowered.TunedCapture(
-                    site, source, find, names, mode, groups, pattern, (), find_in_ascii, never_empty
-                )
+            case plan.Capture(pattern=re.Pattern() as pattern):
+                return _capture(node, pattern)
         return node
 
     return rewrite(script, change)
 
 
-def layout_of_capture(step: plan.Capture) -> TextLayout | None:
-    """Return a capture as a layout, if a line scan can stand in for it."""
-    if not isinstance(step, lowered.TunedCapture) or not step.pattern or 0 in step.groups:
-        return None
-    # A scan gives the empty text for a group that took no part. Only the `auto` modes treat that like None.
-    if not (tune(step.pattern).sets_all_groups or step.mode.endswith("auto")):
-        return None
-    fields = lowered.LayoutFields(tuple(step.names), optional=False, never_empty=tuple(step.never_empty))
-    return TextLayout(step.source, step.pattern, fields)
+def groups_of_match(
+    site: CallSite,
+    text: Expr,
+    pattern: re.Pattern[str],
+    groups: Sequence[int],
+    method: Method,
+    unset_as_empty: bool = False,
+) -> Expr:
+    """Plan a value that is None for a miss, and otherwise has these groups as its items."""
+    subject, found = plan.Variable(), plan.Variable()
+    plain: Expr = plan.Apply(site, getattr(pattern, method), [subject])
+    if len(groups) == 1:
+        plain = plan.Strict([plan.Bind(found, plain)], plan.Tuple([lowered.Item(found, groups[0])]))
+    elif groups:
+        is_all = list(groups) == list(range(1, pattern.groups + 1))
+        take = re.Match.groups if is_all else methodcaller("group", *groups)
+        plain = plan.Strict([plan.Bind(found, plain)], plan.Apply(site, take, [found]))
+    function = _ColumnFunction(_search(pattern, tuple(groups), method, unset_as_empty))
+    return lowered.ByColumn(plan.Bind(subject, text), plain, function, function.uses.append)
 
 
-def _finders(pattern: re.Pattern[str], full: bool = False) -> tuple[_Finder, _Finder]:
-    """Return the fastest way to find the first match: in any text, and in ASCII text."""
-    tuned = tune(pattern)
-    method = "fullmatch" if full else "match" if tuned.anchored else "search"
-    return getattr(pattern, method), getattr(tuned.for_ascii, method)
+def _capture(node: plan.Capture, pattern: re.Pattern[str]) -> Step:
+    names = {group: name for group, name in zip(node.groups, node.names, strict=True) if name is not None}
+    skips_empty = node.mode.endswith("auto")
+    parts = groups_of_match(node.site, plan.Read(node.source), pattern, list(names), "search", skips_empty)
+    lengths = [required_groups(pattern).get(group) for group in names]
+    return lowered.CaptureGroups(
+        node.site, node.source, node.find, list(names.values()), node.mode, parts=parts, least_lengths=lengths
+    )
 
 
 def _replacement(node: plan.RegexReplace) -> Expr:
-    site, tuned, text = node.site, tune(node.pattern), plan.Variable()
-    has_one_match_at_most = tuned.anchored and tuned.shortest
-    count = node.count or (1 if has_one_match_at_most else 0)
+    site, text, least = node.site, plan.Variable(), required_groups(node.pattern).get(0, 0)
 
     def is_shorter(length: int) -> Expr:
         return plan.Compare(site, ["<"], [plan.Apply(site, len, [text]), Constant(length)])
 
-    replaced = plan.Choose(
-        plan.Logic("and", [is_shorter(node.safe_length), plan.Apply(site, str.isascii, [text])]),
-        plan.Apply(site, tuned.for_ascii.sub, [Constant(node.replacement), text, Constant(count)]),
-        plan.Apply(site, node.general, [text]),
-    )
-    if tuned.shortest > _WORTH_A_LENGTH_TEST:
-        replaced = plan.Choose(is_shorter(tuned.shortest), text, replaced)
-    result = plan.Strict([plan.Bind(text, node.text)], replaced)
-    return lowered.Storable(result) if isinstance(node.text, plan.Read) and node.template.isascii() else result
+    replaced = plan.Apply(site, node.pattern.sub, [Constant(node.replacement), text, Constant(node.count)])
+    checked = plan.Apply(site, node.general, [text])
+    plain = plan.Choose(is_shorter(least), text, plan.Choose(is_shorter(node.safe_length), replaced, checked))
+    result: Expr = plan.Strict([plan.Bind(text, node.text)], plain)
+    if node.parts is not None and not node.count and node.safe_length > MAX_LENGTH:
+        function = _ColumnFunction(ColumnReplace(node.pattern, node.parts))
+        result = lowered.ByColumn(plan.Bind(text, node.text), plain, function, function.uses.append, is_total=True)
+    is_valid = isinstance(node.text, plan.Read | lowered.Storable) and node.template.isascii()
+    return lowered.Storable(result) if is_valid else result

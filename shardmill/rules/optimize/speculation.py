@@ -14,9 +14,9 @@ from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.lowered import Candidate, LayoutFields
 from shardmill.rules.ir.plan import NONE, CallSite, Expr, Step
 from shardmill.rules.optimize.learning import Backoff, Learner
+from shardmill.rules.optimize.regex_lowering import groups_of_match
 
 _MAX_SAMPLES = 64
-_ROW = plan.Given("row")
 _Parts = Sequence[str | None] | None
 
 
@@ -33,17 +33,9 @@ class TextLayout(NamedTuple):
     fields: LayoutFields
 
     def candidate(self, site: CallSite) -> Candidate:
-        found, groups, match = plan.Variable(), plan.Variable(), self.pattern.match
-        fits = is_found(site, found, lowered.TunedMatch(site, plan.Read(self.field), match, match))
-        return _with_new_names(
-            [fits, is_found(site, groups, plan.Apply(site, re.Match.groups, [found]))], groups, self.fields
-        )
-
-    def candidate_in_row(self) -> Candidate:
-        """A line scan has matched the pattern. Its row has the line, the groups, and an item that marks a miss."""
-        names = (None, *(name + 1 if isinstance(name, int) else name for name in self.fields.names), None)
-        fields = self.fields._replace(names=names, never_empty=(True, *self.fields.never_empty, False))
-        return _with_new_names([plan.Not(lowered.Item(_ROW, len(names) - 1))], _ROW, fields)
+        groups, numbers = plan.Variable(), range(1, self.pattern.groups + 1)
+        found = groups_of_match(site, plan.Read(self.field), self.pattern, numbers, "match", unset_as_empty=True)
+        return _with_new_names([is_found(site, groups, found)], groups, self.fields)
 
 
 def _with_new_names(tests: list[Expr], parts: Expr, fields: LayoutFields) -> Candidate:
@@ -137,13 +129,3 @@ class LayoutLearner(Learner, Generic[L]):
     @abstractmethod
     def _learn(self, samples: Sequence[str]) -> tuple[L, ...]:
         """Return the layouts to use from now on, given some texts that fit none of the current ones."""
-
-
-def with_scanned_row(step: plan.Node, layout: TextLayout) -> plan.Node:
-    """Have a script's first step take its fields from the row of a line scan, where the scan has matched."""
-    in_row = layout.candidate_in_row()
-    if isinstance(step, plan.Capture):
-        return lowered.Speculate(step.site, step.source, step.mode, [in_row], step, step)
-    if isinstance(step, lowered.Speculate):
-        return replace(step, candidates=[in_row if each.fields == layout.fields else each for each in step.candidates])
-    return step

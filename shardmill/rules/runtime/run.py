@@ -104,6 +104,7 @@ class Run:
     """Collects the events, failures, misses and warnings of one slice."""
 
     def __init__(self, records: Collection[Any], context: Context, routing: Routing, misses_fail: bool) -> None:
+        self.slice = records
         self.records: Iterator[Any] = iter(records)
         """Generated code iterates over this. `index` is worked out from what is left, so the loop need not count."""
         self.context = replace(context, warn=self._warn_once)

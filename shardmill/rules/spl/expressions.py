@@ -8,7 +8,7 @@ from shardmill.rules.ir.calls import Binder
 from shardmill.rules.ir.plan import NONE, Bind, Constant, Expr, Variable
 from shardmill.rules.runtime import limits
 from shardmill.rules.spl import casts, functions, library, plugin_calls, signatures, sql_types, syntax
-from shardmill.rules.spl.functions.patterns import like_matcher
+from shardmill.rules.spl.functions.patterns import like_matcher, plan_regex_call
 from shardmill.rules.spl.nulls import call, call_with_state, strictly, three_valued, tried
 from shardmill.rules.spl.sql_types import BITS, BOOLEAN, NULL, TIMESTAMP, VARCHAR, Type, Value
 from shardmill.rules.spl.syntax import Call, Term
@@ -238,6 +238,10 @@ class Lowering:
                     if _STATE in signature.parameters:
                         place = signature.parameters.index(_STATE)
                         expr = call_with_state(term.token.site(), implementation, operands, place)
+                    elif self._binder.shortcuts and (
+                        known := plan_regex_call(term.token.site(), implementation, operands)
+                    ):
+                        expr = known
                     else:
                         expr = call(term.token.site(), implementation, *given, *operands)
                     kind = signatures.resolve(signature.result, bindings)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from shardmill.rules import compile_rules
 from shardmill.rules.functions.logfmt import parse_logfmt
 from tests.rules.optimize.test_fast_paths import EDIT, MODE, STATEMENT, call, reference, seeded, summary
-from tests.rules.support import CONTEXT, as_columns, outcome_of, run
+from tests.rules.support import CONTEXT, as_columns, as_one_text, outcome_of, run
 
 DROPPING = 'e_logfmt("m", drop_parsed=True)'
 
@@ -100,6 +100,6 @@ def test_learned_layouts_find_what_the_parser_finds(lines, edits, mode, drops, o
     events = [{"m": line, **others} for line in lines]
     outcome = program.run_columns(as_columns(events), CONTEXT)
     assert summary(outcome) == reference(script, events)
-    plain = [line for line in lines if line.isascii() and line.strip() and "\n" not in line]
-    if scanned := program.run_lines("m", "".join(f"{line}\n" for line in plain).encode(), CONTEXT):
-        assert summary(scanned) == reference(script, [{"m": line} for line in plain])
+    plain = [line for line in lines if "\n" not in line]
+    outcome = program.run_columns({"m": as_one_text(plain)}, CONTEXT)
+    assert summary(outcome) == reference(script, [{"m": line} for line in plain])

@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 from shardmill.core.events import encode_lines
 from shardmill.rules import Context, compile_rules
 from shardmill.rules.functions.caching import Remembered
-from shardmill.rules.optimize.line_scans import LineScan
-from shardmill.rules.optimize.regex_tuning import tune
 from shardmill.rules.runtime.patterns import compile_pattern, literal_of
 from shardmill.rules.runtime.values import MODES
-from tests.rules.support import CONTEXT, as_columns, as_json_lines, delivered, run_json_lines
+from tests.rules.support import CONTEXT, as_columns, as_json_lines, as_one_text, delivered, run_json_lines
 
 
 def seeded(examples):
@@ -161,9 +159,9 @@ def test_learned_layouts_find_the_pairs_that_a_scan_finds(lines, edits, mode, es
     lines += [line[:at] + text + line[at + cut :] for line in lines for at, cut, text in edits]
     outcome = program.run_columns({"m": lines}, CONTEXT)
     assert summary(outcome) == reference(script, [{"m": line} for line in lines])
-    plain = [line for line in lines if line.isascii() and line.strip() and "\n" not in line]
-    if scanned := program.run_lines("m", "".join(f"{line}\n" for line in plain).encode(), CONTEXT):
-        assert summary(scanned) == reference(script, [{"m": line} for line in plain])
+    plain = [line for line in lines if "\n" not in line]
+    outcome = program.run_columns({"m": as_one_text(plain)}, CONTEXT)
+    assert summary(outcome) == reference(script, [{"m": line} for line in plain])
 
 
 ATOM = st.sampled_from(["a", "b", "A", " ", ".", r"\S", r"\s", r"\w", r"\d", "[^a]", "[ab]", r"[^\W\d]", r"\n"])
@@ -180,61 +178,12 @@ REGEX = st.recursive(
 )
 
 
-@seeded(600)
-@given(st.sampled_from(["", "", "(?i)", "(?m)", "(?s)"]), REGEX, st.randoms(use_true_random=True))
-def test_a_tuned_pattern_matches_as_the_written_one(flags, text, random):
-    pattern = re.compile(flags + text)
-    tuned = tune(pattern)
-    assert tuned.for_ascii is not pattern
-    for _ in range(30):
-        subject = "".join(random.choices("aabA 1\n\x1c", k=random.randrange(7)))
-        quick = tuned.for_ascii.match if tuned.anchored else tuned.for_ascii.search
-        for slow, fast in [(pattern.search, quick), (pattern.fullmatch, tuned.for_ascii.fullmatch)]:
-            expected, found = slow(subject), fast(subject)
-            assert (found and found.regs) == (expected and expected.regs), subject
-            assert not expected or all(expected[group] for group in tuned.never_empty)
-
-
-@seeded(800)
-@given(st.sampled_from(["", "", "(?i)", "(?m)", "(?s)"]), REGEX, st.randoms(use_true_random=True))
-def test_a_scan_of_all_lines_matches_as_the_pattern_does_on_each(flags, text, random):
-    pattern = re.compile(flags + text)
-    for _ in range(10):
-        lines = ["".join(random.choices("aabA 1\x1c", k=random.randrange(7))) for _ in range(3)]
-        if rows := LineScan()(pattern, "".join(f"{line}\n" for line in lines).encode()):
-            assert all(map(str.strip, lines))
-            for line, (whole, *groups, is_misfit) in zip(lines, rows, strict=True):
-                assert whole == line
-                assert is_misfit or tuple(groups) == pattern.match(line).groups(""), lines
-
-
 @seeded(300)
-@given(PATTERN, MODE, SCRIPT, st.lists(st.sampled_from(["1", "x 1", "x ", " x 12", "a=2"]), min_size=1, max_size=4))
-def test_scanned_lines_behave_as_a_dict(pattern, mode, rest, lines):
+@given(PATTERN, MODE, SCRIPT, st.lists(TEXTS.filter(lambda text: "\n" not in text), min_size=1, max_size=4))
+def test_lines_that_are_kept_as_one_text_behave_as_a_dict(pattern, mode, rest, lines):
     script = f"e_regex('a', {pattern}, mode={mode})\n{rest}"
-    if outcome := compile_rules(script).run_lines("a", "".join(f"{line}\n" for line in lines).encode(), CONTEXT):
-        assert summary(outcome) == reference(script, [{"a": line} for line in lines])
-
-
-def test_a_scan_keeps_nothing_that_a_failed_branch_captured():
-    assert LineScan()(re.compile("(?:(a)x|a(b))"), b"ab\n") == [("ab", "", "b", "")]
-
-
-def test_a_line_that_lacks_its_closing_quote_takes_nothing_from_the_next():
-    program = compile_rules("""e_regex("m", '^"(?P<quoted>[^"]*)"')""")
-    assert delivered(program.run_lines("m", b'"a"\n', CONTEXT)) == {"default": [{"m": '"a"', "quoted": "a"}]}
-    assert program.run_lines("m", b'"a\nb"\n', CONTEXT) is None
-
-
-@seeded(200)
-@given(
-    ATOM, st.sampled_from(["*?", "+?", "{2,}?", "{1,3}?"]), REGEX, st.lists(st.text("abA 1\n", max_size=9), min_size=8)
-)
-def test_a_lazy_repeat_that_runs_ahead_stops_at_the_same_place(atom, repeat, rest, subjects):
-    pattern = re.compile(f"({atom}{repeat}){rest}")
-    for subject in subjects:
-        found = [[match.regs for match in each.finditer(subject)] for each in (pattern, tune(pattern).for_ascii)]
-        assert found[0] == found[1]
+    outcome = compile_rules(script).run_columns({"a": as_one_text(lines), "b": lines[::-1]}, CONTEXT)
+    assert summary(outcome) == reference(script, [{"a": a, "b": b} for a, b in zip(lines, lines[::-1], strict=True)])
 
 
 @seeded(200)
@@ -244,6 +193,9 @@ def test_a_constant_replacement_gives_what_the_plain_function_gives(pattern, rep
     events = [{}, *({"a": text} for text in texts)]
     expected = reference(script, events)
     assert summary(compile_rules(script).run_events(events, CONTEXT)) == expected
+    assert summary(run_json_lines(compile_rules(script), as_json_lines(events[::-1]), CONTEXT)) == reference_for_lines(
+        script, as_json_lines(events[::-1])
+    )
 
 
 @seeded(300)

@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import signal
 
 import pytest
@@ -15,7 +14,6 @@ from shardmill.core.events import encode_lines, parse_event
 from shardmill.errors import InvalidInput
 from shardmill.rules import compile_rules
 from shardmill.rules.codegen.builder import CodeBuilder
-from shardmill.rules.optimize.line_scans import LineScan
 from shardmill.rules.spl import json_text
 from shardmill.sources.files.source import Files
 from tests.rules.support import CONTEXT, as_json_lines, delivered, run_json_lines
@@ -133,17 +131,6 @@ def test_a_json_layout_that_fits_few_records_is_forgotten_and_later_learned_afre
     kinds = [type(program.run_columns(usual, CONTEXT).targets["default"][0]) for _ in range(12)]
     assert kinds[0] is dict
     assert dict not in kinds[-3:]
-
-
-def test_an_atomic_group_does_not_settle_on_text_from_the_next_line():
-    pattern = re.compile('(?>(a)[^"]*"|(a))b|(a)')
-    assert LineScan()(pattern, b'ab\nx"y\n')[0] == ("ab", "", "a", "", "")
-
-
-def test_a_slice_that_lacks_the_character_that_ends_a_run_is_not_scanned():
-    pattern = re.compile(r"(\S+) ([^\]]*)\]")
-    assert LineScan()(pattern, b"ab cd]\n" * 5000)
-    assert LineScan()(pattern, b"ab cd]\n" * 10 + b"ab cd\n" * 5000) is None
 
 
 def test_a_slice_that_outran_its_budget_with_no_record_to_blame_keeps_its_bytes(monkeypatch):

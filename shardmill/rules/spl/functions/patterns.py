@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
-from shardmill.rules.functions.regexes import regex_replace
+from shardmill.rules.functions.regexes import plan_replacement, regex_replace
+from shardmill.rules.ir import plan
 from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.values import brief
 from shardmill.rules.search.wildcards import segments_matcher
 from shardmill.rules.spl.library import PREPARED, Family
+from shardmill.rules.spl.nulls import strictly
 from shardmill.rules.spl.re2 import Regex, compile_re2
 
 scalar = Family("Regular expressions")
@@ -133,3 +137,26 @@ def regexp_replace(text: str, regex: Regex, replacement: str = "") -> str | None
 def regexp_split(text: str, regex: Regex) -> tuple[str, ...]:
     """Split at every match."""
     return tuple(_between(text, (_separate_matches if regex.may_match_nothing else _matches)(text, regex)))
+
+
+def plan_regex_call(site: plan.CallSite, function: object, operands: Sequence[plan.Expr]) -> plan.Expr | None:
+    """Plan a call with a constant pattern as the operation that the optimiser knows. Return None for any other."""
+    match operands:
+        case [text, plan.Constant(Regex() as regex), *rest] if all(isinstance(each, plan.Constant) for each in rest):
+            options = [each.value for each in rest if isinstance(each, plan.Constant)]
+            with suppress(ValueError):  # The plain call reports the error for each event.
+                return None if None in options else _plan(site, function, text, regex, *options)
+    return None
+
+
+def _plan(site: plan.CallSite, function: object, text: plan.Expr, regex: Regex, option: Any = None) -> plan.Expr | None:
+    if function is regexp_like:
+        return strictly(
+            [text], lambda it: plan.Compare(site, ["is not"], [plan.RegexMatch(site, it, regex.pattern), plan.NONE])
+        )
+    if function is regexp_extract:
+        _check_group(regex, option or 0)
+        return plan.RegexMatch(site, text, regex.pattern, group=option or 0)
+    if function is regexp_replace and not regex.may_match_nothing:
+        return plan_replacement(site, text, regex.pattern, _template(option or "", regex.written))
+    return None

@@ -1,0 +1,172 @@
+"""Matching and replacing in all the texts of a column with one call of PCRE2's JIT code.
+
+The `pcre2` package is slower than `re` when it is called for each text. So the texts are joined with a separator, and
+one substitution rewrites each of them as its groups, which one `split` then takes apart.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import compress
+from operator import not_
+from typing import Any, Literal
+
+from shardmill.core.columns import Lines
+from shardmill.core.regex.alphabets import ASCII, Alphabet
+from shardmill.core.regex.syntax import UNKNOWN_SYNTAX, required_groups
+from shardmill.core.regex.translation import Translation
+
+Method = Literal["search", "match", "fullmatch"]
+MAX_LENGTH = 512 << 10
+"""Characters in a column. No signal interrupts PCRE2, so this and the next three limits keep a call short."""
+_LONGEST_TEXT = 32 << 10
+_STEPS_FOR_A_TEXT = 100_000
+_STEPS_FOR_A_POSITION = 2_000
+_MAX_BLOCKS = 64
+"""Blocks of Unicode in one alphabet. Chinese takes about 25."""
+
+
+class NotByColumn(Exception):
+    """The pattern has no exact translation, or these texts are beyond a limit. `re` must match them one by one."""
+
+
+class _Substitution(ABC):
+    """Compiles a translation for each separator and alphabet that the texts turn out to need."""
+
+    def __init__(self) -> None:
+        self._compiled = lru_cache(4)(self._compile)
+        self._alphabet = ASCII
+
+    @abstractmethod
+    def _source(self, alphabet: Alphabet, separator: str) -> str: ...
+
+    @abstractmethod
+    def _template(self, numbers: Mapping[int, int], separator: str) -> str:
+        """`numbers` has the translation's number for each group that it has kept."""
+
+    def _pieces(self, texts: Sequence[str], width: int) -> list[Any]:
+        """Return the `width` pieces that each text is rewritten as, all in one list."""
+        import pcre2  # type: ignore[import-untyped]
+
+        separator, joined = ("\n", texts.text) if isinstance(texts, Lines) else ("\0", "\0".join([*texts, ""]))
+        step = _LONGEST_TEXT // 2
+        starts = range(0, len(joined) - step, step)
+        if len(joined) > MAX_LENGTH or any(joined.find(separator, at, at + step) < 0 for at in starts):
+            raise NotByColumn
+        try:
+            data = joined.encode()
+            if not (substitute := self._compiled(ASCII if joined.isascii() else self._alphabet_for(data), separator)):
+                raise NotByColumn
+            pieces = substitute(data).decode().split(separator)
+        except (pcre2.LibraryError, UnicodeEncodeError) as error:
+            raise NotByColumn from error
+        pieces.pop()
+        if len(pieces) != width * len(texts):  # A text or a replacement holds the separator.
+            raise NotByColumn
+        return pieces
+
+    def _alphabet_for(self, data: bytes) -> Alphabet:
+        if unknown := _without_known(self._alphabet)(data):
+            blocks = self._alphabet.blocks | Alphabet.blocks_of(unknown.decode())
+            if len(blocks) > _MAX_BLOCKS:
+                raise NotByColumn
+            self._alphabet = _alphabet(blocks)
+        return self._alphabet
+
+    def _compile(self, alphabet: Alphabet, separator: str) -> Callable[[bytes], bytes] | None:
+        import pcre2
+
+        with suppress(pcre2.LibraryError, *UNKNOWN_SYNTAX):
+            code = pcre2.compile(f"{'' if alphabet is ASCII else '(*UTF)'}{self._source(alphabet, separator)}".encode())
+            numbers = {int(name.removeprefix("g")): number for name, number in code.groupindex.items()}
+            return partial(code.sub, self._template(numbers, separator).encode())
+        return None
+
+
+_alphabet = lru_cache(16)(Alphabet)
+
+
+@lru_cache(16)
+def _without_known(alphabet: Alphabet) -> Callable[[bytes], bytes]:
+    import pcre2
+
+    return partial(pcre2.compile(f"(*UTF){alphabet.exact_source()}++".encode()).sub, b"")
+
+
+class ColumnSearch(_Substitution):
+    """Gives some groups of each text's match. With `unset_as_empty`, one that took no part is "" and not None."""
+
+    def __init__(
+        self, pattern: re.Pattern[str], groups: Sequence[int], method: Method = "search", unset_as_empty: bool = False
+    ) -> None:
+        super().__init__()
+        self._pattern, self._groups, self._method = pattern, groups, method
+        required = required_groups(pattern)
+        # A template gives the same for an unset group as for an empty one, so it adds a piece for each of these
+        # groups, which tells if it is set. Group 0 tells of a miss, unless a group that is never empty can.
+        self._optional = [] if unset_as_empty else [group for group in groups if group not in required]
+        self._witness = next((place for place, group in enumerate(groups) if required.get(group)), None)
+        self._tested = [*self._optional, *[0] * (self._witness is None)]
+
+    def __call__(self, texts: Sequence[str]) -> list[tuple[str | None, ...] | None]:
+        """Return the groups for each text, or None if it does not match."""
+        count, width = len(self._groups), len(self._groups) + len(self._tested)
+        pieces = self._pieces(texts, width)
+        matched = pieces[width - 1 if self._witness is None else self._witness :: width]
+        for test, group in enumerate(self._optional, count):
+            place = self._groups.index(group)
+            pairs = zip(pieces[place::width], pieces[test::width], strict=True)
+            pieces[place::width] = [text if is_set else None for text, is_set in pairs]
+        for left in range(width, count, -1):
+            del pieces[left - 1 :: left]
+        rows: list[Any] = list(zip(*[iter(pieces)] * count, strict=True)) if count else [()] * len(matched)
+        if not all(matched):
+            for place in compress(range(len(rows)), map(not_, matched)):
+                rows[place] = None
+        return rows
+
+    def _source(self, alphabet: Alphabet, separator: str) -> str:
+        translation = Translation(self._pattern, [*self._groups, *self._tested], alphabet, separator)
+        return f"(*LIMIT_MATCH={_STEPS_FOR_A_TEXT}){translation.for_each_text(self._method)}"
+
+    def _template(self, numbers: Mapping[int, int], separator: str) -> str:
+        pieces = [f"${numbers[group]}" for group in self._groups]
+        pieces += [f"${{{numbers[group]}:+1}}" for group in self._tested]
+        return separator.join([*pieces, ""])
+
+
+class ColumnReplace(_Substitution):
+    """Replaces every match in each text. `parts` are the replacement's plain texts and numbers of groups."""
+
+    def __init__(self, pattern: re.Pattern[str], parts: Sequence[str | int]) -> None:
+        super().__init__()
+        self._pattern, self._parts = pattern, parts
+
+    def __call__(self, texts: Sequence[str]) -> list[str]:
+        return self._pieces(texts, 1)
+
+    def _source(self, alphabet: Alphabet, separator: str) -> str:
+        if not required_groups(self._pattern)[0]:
+            raise ValueError("an empty match would also be found after the last text")
+        groups = [part for part in self._parts if isinstance(part, int)]
+        translation = Translation(self._pattern, groups, alphabet, separator)
+        return f"(*LIMIT_MATCH={_STEPS_FOR_A_POSITION}){translation.anywhere()}"
+
+    def _template(self, numbers: Mapping[int, int], separator: str) -> str:
+        return "".join(
+            f"${{{numbers[part]}}}" if isinstance(part, int) else part.replace("\\", "\\\\").replace("$", "$$")
+            for part in self._parts
+        )
+
+
+_shared_search = lru_cache(64)(ColumnSearch)
+
+
+def search_column(pattern: re.Pattern[str], texts: Sequence[str], group: int) -> list[str]:
+    """Return one group of each text's first match, or "" if there is none."""
+    try:
+        return [(row[0] or "") if row else "" for row in _shared_search(pattern, (group,), "search", True)(texts)]
+    except NotByColumn:
+        return [(found[group] or "") if found else "" for found in map(pattern.search, texts)]
