@@ -156,6 +156,8 @@ def _read_parameter(declared: inspect.Parameter) -> Parameter:
 _functions: dict[str, tuple[Function, ...]] = {}
 """Every declaration of each name and alias."""
 _refusals: dict[str, str] = {}
+_COMMON_MODULES = ("flow", "fields", "regexes", "search", "operators", "key_values", "json_fields", "grok", "strings")
+"""Most DSL scripts need only some of these, and start sooner without the other modules."""
 
 
 def register(function: Function) -> None:
@@ -275,7 +277,11 @@ def refusals() -> Mapping[str, str]:
 
 
 def overloads(name: str, language: Language) -> Sequence[Function]:
-    """Return the functions of this name in a language. Plugins are loaded only if no built-in function has the name."""
+    """Return the functions of this name in a language. Modules are imported only until one of them declares it."""
+    for module in _COMMON_MODULES if language is Language.DSL else ():
+        importlib.import_module(f"{language.value}.{module}")
+        if found := [each for each in _declared(name, language) if each.is_built_in]:
+            return found
     _load_built_ins(language)
     if not _declared(name, language):
         _load_plugins()

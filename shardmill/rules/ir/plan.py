@@ -17,8 +17,8 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def node(cls: type[T]) -> type[T]:
-    """Declare a kind of node."""
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    """Declare a kind of node. Only the type checker keeps it frozen, as that takes time at every start."""
+    return dataclass(eq=False, repr=False)(cls)
 
 
 class CallSite(NamedTuple):
