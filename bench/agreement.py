@@ -14,6 +14,19 @@ _CHUNK_BYTES = 16 << 20
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
+def count_events(folder: Path) -> int:
+    count = 0
+    for path in _files(folder):
+        if path.suffix == ".parquet":
+            import pyarrow.parquet
+
+            count += pyarrow.parquet.read_metadata(path).num_rows
+        else:
+            with path.open("rb") as file:
+                count += sum(data.count(b"\n") for data in iter(partial(file.read, _CHUNK_BYTES), b""))
+    return count
+
+
 def fingerprint(folder: Path, left_out: set[str]) -> tuple[int, int]:
     with ProcessPoolExecutor() as pool:
         parts = list(pool.map(partial(_fingerprint_chunk, left_out), _chunks(folder)))
@@ -29,9 +42,12 @@ def difference(first: Path, second: Path, left_out: set[str]) -> tuple[str, str]
     return min(left - right, default=b"nothing").decode(), min(right - left, default=b"nothing").decode()
 
 
+def _files(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("[!.]*") if path.is_file() and not path.parent.name.startswith(".")]
+
+
 def _chunks(folder: Path) -> list[tuple[Path, int]]:
-    files = [path for path in folder.rglob("[!.]*") if path.is_file() and not path.parent.name.startswith(".")]
-    return [(path, start) for path in files for start in range(0, path.stat().st_size, _CHUNK_BYTES)]
+    return [(path, start) for path in _files(folder) for start in range(0, path.stat().st_size, _CHUNK_BYTES)]
 
 
 def _fingerprint_chunk(left_out: set[str], chunk: tuple[Path, int]) -> tuple[int, int]:
@@ -66,7 +82,7 @@ def _events(path: Path, start: int) -> Iterator[dict[str, Any]]:
 def _plain_fields(event: dict[str, Any]) -> dict[str, object]:
     """A null or empty field counts as absent."""
     return {
-        name: value if type(value) is str and value[-1] not in "0}" else _plain(value)
+        name: value if type(value) is str and not value.endswith((".0", "}")) else _plain(value)
         for name, value in event.items()
         if value is not None and value != ""
     }

@@ -4,6 +4,7 @@ Peers are used where they are on PATH. bench/workloads.py says what a suite hold
 """
 
 import argparse
+import compileall
 import json
 import shutil
 import sys
@@ -14,11 +15,13 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from bench.agreement import difference, fingerprint
+from bench.agreement import count_events, difference, fingerprint
 from bench.measure import SHARDMILL, WORK, Cost, machine, measure, median
-from bench.workloads import Workload, events_in, make_log, read_suite, with_line_prefix, write_job
+from bench.workloads import ROOT, Workload, events_in, input_for, make_log, read_suite, write_job
 
 HERE = Path(__file__).parent
+PACKAGES = ("shardmill", "sinks", "workers", "producer")
+START_UP_EVENTS, START_UP_ROUNDS = 100, 5
 FLUENT_BIT_OVER_TENZIR = {"access": 1.22, "logfmt": 3.5}
 """Where Fluent Bit 5.1 was the faster peer, by how much. It stands in for Fluent Bit where that is not installed."""
 UNCOMPARED = {"logfmt": {"ts"}}
@@ -66,14 +69,17 @@ def emptied(folder: Path) -> Path:
     return folder
 
 
-def compare(workload: Workload, input: Path, rounds: int, *, spl: bool) -> tuple[dict[str, Cost], bool]:
+def compare(workload: Workload, input: Path, options: argparse.Namespace) -> tuple[dict[str, Cost], bool]:
     """Print the workload's rows. Return each engine's cost, and whether the outputs agree."""
-    left_out = UNCOMPARED.get(workload.name, set()) | (UNCOMPARED_WITH_SPL.get(workload.name, set()) if spl else set())
+    left_out = UNCOMPARED.get(workload.name, set())
+    if options.spl:
+        left_out = left_out | UNCOMPARED_WITH_SPL.get(workload.name, set())
     runs, costs, outputs = WORK / "run", {}, {}
-    for engine, run in engines(workload, input, spl=spl).items():
-        cost = costs[engine] = median([run(emptied(runs / engine)) for _ in range(rounds)])
+    for engine, run in engines(workload, input, spl=options.spl).items():
+        cost = costs[engine] = median([run(emptied(runs / engine)) for _ in range(options.rounds)])
         events = json.loads((runs / "shardmill/summary.json").read_text())["ingest"]
-        count, checksum = outputs[engine] = fingerprint(runs / engine / "out", left_out)
+        out = runs / engine / "out"
+        count, checksum = outputs[engine] = (count_events(out), 0) if options.count_only else fingerprint(out, left_out)
         rates = f"{events / cost.cpu / 1000:,.0f} | {events / cost.wall / 1000:,.0f}"
         print(f"| {workload.name} | {engine} | {rates} | {cost.peak_mb:.0f} | {count:,} | {checksum:08x} |", flush=True)
     differing = [engine for engine, output in outputs.items() if output != outputs["shardmill"]]
@@ -91,6 +97,13 @@ def ratio(workload: Workload, costs: dict[str, Cost]) -> Ratio | None:
     allowance = 1 if "fluent-bit" in costs else FLUENT_BIT_OVER_TENZIR.get(workload.name, 1)
     own = costs["shardmill"]
     return Ratio(min(cost.cpu for cost in peers) / allowance / own.cpu, min(cost.wall for cost in peers) / own.wall)
+
+
+def print_start_up(workload: Workload, input: Path) -> None:
+    """What each engine takes for a job that has next to no input."""
+    for engine, run in engines(workload, input, spl=False).items():
+        cost = median([run(emptied(WORK / "run")) for _ in range(START_UP_ROUNDS)])
+        print(f"Start-up of {engine}: {cost.cpu:.2f} CPU-seconds, {cost.wall:.2f} s for {workload.name}", flush=True)
 
 
 def print_ratios(ratios: dict[str, Ratio]) -> None:
@@ -111,35 +124,44 @@ def parse_arguments() -> argparse.Namespace:
     size.add_argument("--megabytes", type=int, help="of input for each workload")
     parser.add_argument("--rounds", "--runs", type=int, default=1, help="of each engine; the median counts")
     parser.add_argument("--spl", action="store_true", help="also run the workload's SPL twin from bench/rules")
+    parser.add_argument("--count-only", action="store_true", help="leave out the checksums, which take half the time")
     parser.add_argument("--prepare", action="store_true", help="only write the inputs and jobs, and print their paths")
     return parser.parse_args()
 
 
+def chosen_workloads(suite: Path, data: Path, patterns: list[str]) -> list[Workload]:
+    kinds = {each.kind for each in read_suite(data)}
+    possible = [each for each in read_suite(suite) if each.kind in kinds]
+    if unknown := [pattern for pattern in patterns if not any(fnmatch(each.name, pattern) for each in possible)]:
+        sys.exit(f"no workload matches {', '.join(unknown)}; there are {', '.join(each.name for each in possible)}")
+    return [each for each in possible if any(fnmatch(each.name, pattern) for pattern in patterns)]
+
+
 def main() -> None:
     options = parse_arguments()
-    data, workloads = (options.data or options.suite).resolve(), read_suite(options.suite.resolve())
-    kinds = {each.kind for each in read_suite(data).values()}
-    workloads = {name: each for name, each in workloads.items() if each.kind in kinds}
-    if unknown := [wanted for wanted in options.workloads if not any(fnmatch(name, wanted) for name in workloads)]:
-        sys.exit(f"no workload matches {', '.join(unknown)}; there are {', '.join(workloads)}")
-    if not options.prepare:
-        print(f"{machine()}\n\n| Workload | Engine | k/CPU-s | k/s | Peak MB | Events out | Checksum |\n{'|---' * 7}|")
-    ratios, disagreeing = {}, []
-    for name, workload in workloads.items():
-        if not any(fnmatch(name, wanted) for wanted in options.workloads):
-            continue
+    data = (options.data or options.suite).resolve()
+    workloads = chosen_workloads(options.suite.resolve(), data, options.workloads)
+
+    def full_input(workload: Workload) -> Path:
         events = events_in(data, workload.kind, options.megabytes) if options.megabytes else options.events
-        input = make_log(data, workload.kind, events)
-        if prefix := workload.settings.line_prefix:
-            input = with_line_prefix(input, prefix)
-        if options.prepare:
-            print(write_job(workload, input, emptied(WORK / "jobs" / name)))
-            continue
-        costs, agree = compare(workload, input, options.rounds, spl=options.spl)
+        return input_for(workload, data, events)
+
+    if options.prepare:
+        for each in workloads:
+            print(write_job(each, full_input(each), emptied(WORK / "jobs" / each.name)))
+        return
+    for package in PACKAGES:  # An installed package has its bytecode, and a checkout may not.
+        compileall.compile_dir(ROOT / package, quiet=1)
+    print(machine())
+    print_start_up(workloads[0], input_for(workloads[0], data, START_UP_EVENTS))
+    print(f"\n| Workload | Engine | k/CPU-s | k/s | Peak MB | Events out | Checksum |\n{'|---' * 7}|")
+    ratios, disagreeing = {}, []
+    for each in workloads:
+        costs, agree = compare(each, full_input(each), options)
         if not agree:
-            disagreeing.append(name)
-        elif found := ratio(workload, costs):
-            ratios[name] = found
+            disagreeing.append(each.name)
+        elif found := ratio(each, costs):
+            ratios[each.name] = found
     if ratios:
         print_ratios(ratios)
     if disagreeing:

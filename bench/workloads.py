@@ -52,12 +52,12 @@ class Workload:
         return self.settings.data or self.name
 
 
-def read_suite(suite: Path) -> dict[str, Workload]:
+def read_suite(suite: Path) -> list[Workload]:
     if (listing := suite / "workloads.yaml").exists():
         entries = msgspec.convert(yaml.safe_load(listing.read_text()), dict[str, Settings])
     else:
         entries = {path.stem: Settings() for path in sorted(suite.glob("rules/*.dsl"))}
-    return {name: Workload(suite, name, settings) for name, settings in entries.items()}
+    return [Workload(suite, name, settings) for name, settings in entries.items()]
 
 
 def make_log(suite: Path, kind: str, events: int) -> Path:
@@ -75,7 +75,13 @@ def events_in(suite: Path, kind: str, megabytes: int) -> int:
     return _SAMPLE_EVENTS * megabytes * 10**6 // make_log(suite, kind, _SAMPLE_EVENTS).stat().st_size
 
 
-def with_line_prefix(log: Path, prefix: str) -> Path:
+def input_for(workload: Workload, data: Path, events: int) -> Path:
+    """`data` is the suite whose make_data.py writes the log."""
+    log, prefix = make_log(data, workload.kind, events), workload.settings.line_prefix
+    return _with_line_prefix(log, prefix) if prefix else log
+
+
+def _with_line_prefix(log: Path, prefix: str) -> Path:
     path = log.with_name(f"{log.name}-prefixed")
     if not path.exists():
         aside, stamp = path.with_suffix(".tmp"), b""
