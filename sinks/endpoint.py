@@ -1,29 +1,25 @@
-"""What the HTTP-based targets share: their settings, one connection pool for each process, and error reporting."""
+"""What the HTTP-based targets share: their settings, requests with the login, and error reporting."""
 
 import base64
-import logging
+import gzip
 import re
-import ssl
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from http import HTTPStatus
-from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import msgspec
 
-from shardmill.clients.failures import needs_extra
+from shardmill.clients.http import Connections, NoResponse, Response, is_address
+from shardmill.clients.retries import Busy, Retries
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import VARIABLE, expand, resolve_path
 from shardmill.errors import MissingDependency, Unavailable
 from shardmill.job.units import byte_count, seconds
 from sinks.protocol import Placement, Target
 
-if TYPE_CHECKING:
-    import httpx
+__all__ = ["Endpoint", "Response", "WebTarget"]
 
-_CONNECT_SECONDS = 10
-_MAX_RESPONSE_BYTES = 32 << 20
+_BUSY_STATUSES = (429, 502, 503, 504)
 _QUOTED_CHARACTERS = 400
 _KINDS = {401: "Unauthorized", 403: "Unauthorized", 407: "Unauthorized", 404: "Missing store", 410: "Missing store"}
 _HEADER_NAME = re.compile(r"[-\w!#$%&'*+.^`|~]+", re.ASCII)
@@ -42,13 +38,13 @@ class WebTarget(Target, frozen=True, kw_only=True):
     ca_file: str | None = None
     """A file of CA certificates with which to verify the server, in place of the system's."""
     timeout: float | str = "60s"
-    """How long the server may stay silent before the request fails and the batch is retried."""
+    """How long the server may stay silent, or busy, before the request fails and the batch is retried."""
     max_bytes: int | str = "1MB"
     """How many bytes of events go into one request, at most 16MB."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if "${" not in self.url and not _is_address(self.url):
+        if "${" not in self.url and not is_address(self.url):
             raise BadSetting("write an address such as https://host:port/path", "url")
         if not seconds(self.timeout, "timeout"):
             raise BadSetting("must be more than zero", "timeout")
@@ -61,15 +57,6 @@ class WebTarget(Target, frozen=True, kw_only=True):
                 raise BadSetting(f"'{name}' is not a header that can be set", "headers", name)
 
 
-class Response(NamedTuple):
-    status: int
-    body: bytes
-
-    @property
-    def is_truncated(self) -> bool:
-        return len(self.body) > _MAX_RESPONSE_BYTES
-
-
 class Endpoint:
     """Sends requests to one server with the target's login, and keeps secrets out of error messages."""
 
@@ -77,7 +64,7 @@ class Endpoint:
         """`extra` is the package extra that installs the driver, and `headers` are defaults that the target's own
         `headers` override. Both kinds of header may hold `${NAME}`.
         """
-        if not _is_address(url := expand(target.url).strip()):
+        if not is_address(url := expand(target.url).strip()):
             raise MissingDependency("the variable in 'url' does not give an address such as https://host:port/path")
         parts = urlsplit(url)
         self.host = parts.netloc.rpartition("@")[2]
@@ -100,8 +87,13 @@ class Endpoint:
             *(value.rpartition(" ")[2] for name, value in self._headers.items() if name != "content-type"),
             *(text for text in (*parts.path.split("/"), *dict(parse_qsl(parts.query)).values()) if len(text) >= 8),
         )
-        self._timeout = seconds(target.timeout)
-        self._client = _client(extra, str(resolve_path(target.ca_file, placement.job_folder)) if target.ca_file else "")
+        ca_file = str(resolve_path(target.ca_file, placement.job_folder)) if target.ca_file else ""
+        self._connections = Connections(extra, seconds(target.timeout), ca_file)
+        self._retries = Retries((url, *self._headers.values()), seconds(target.timeout))
+
+    @property
+    def path(self) -> str:
+        return self._url.path.rstrip("/")
 
     def request(
         self,
@@ -111,26 +103,28 @@ class Endpoint:
         body: bytes | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Response:
-        """Return the response, whatever its status. Redirects are not followed, since they could leak the login."""
-        import httpx
-
+        """Return the response, whatever its status."""
         url = self._url._replace(
-            path=self._url.path.rstrip("/") + path if path else self._url.path,
+            path=self.path + path if path else self._url.path,
             query="&".join(filter(None, (self._url.query, query))),
         ).geturl()
-        timeout = httpx.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_SECONDS))
-        headers = {**self._headers, **(headers or {})}
         try:
-            with self._client.stream(method, url, content=body, headers=headers, timeout=timeout) as response:
-                received = bytearray()
-                for piece in response.iter_bytes():
-                    received += piece
-                    if len(received) > _MAX_RESPONSE_BYTES:
-                        break
-                return Response(response.status_code, bytes(received))
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause = self.sanitize(str(error)) or type(error).__name__
-            raise Unavailable(f"Unreachable: {self.host}: {cause}") from None
+            return self._connections.request(method, url, body, {**self._headers, **(headers or {})})
+        except NoResponse as error:
+            raise Unavailable(f"Unreachable: {self.host}: {self.sanitize(str(error))}") from None
+
+    def post(self, body: bytes, compression: str, path: str = "", headers: Mapping[str, str] | None = None) -> Response:
+        """Send events, and wait as `Retries` describes while the server is busy. Raise `Unavailable` if it stays so."""
+        if compression == "gzip":
+            body, headers = gzip.compress(body, 1, mtime=0), {**(headers or {}), "content-encoding": "gzip"}
+
+        def attempt() -> Response:
+            response = self.request("POST", path, body=body, headers=headers)
+            if response.status in _BUSY_STATUSES:
+                raise Busy(str(self.failure(response)), response.retry_after)
+            return response
+
+        return self._retries.run(attempt)
 
     def failure(self, response: Response, kind: str | None = None) -> Unavailable:
         """Return the error to raise for a response that is not caused by any event."""
@@ -151,31 +145,5 @@ class Endpoint:
         return "".join(filter(str.isprintable, " ".join(text.split())[:_QUOTED_CHARACTERS]))
 
 
-def _is_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url.strip())
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
 def _longest_first(*secrets: str) -> Iterable[str]:
     return sorted({secret.strip() for secret in secrets if len(secret.strip()) >= 4}, key=len, reverse=True)
-
-
-@lru_cache(16)
-def _client(extra: str, ca_file: str) -> "httpx.Client":
-    from http.cookiejar import CookieJar, DefaultCookiePolicy
-
-    with needs_extra(extra):
-        import httpx
-    for library in ("httpx", "httpcore"):  # These log each request's URL, which may hold a token.
-        logging.getLogger(library).setLevel(logging.WARNING)
-    try:
-        tls_context = ssl.create_default_context(cafile=ca_file or None)
-    except OSError as error:
-        raise MissingDependency(f"cannot read the certificates in {ca_file}: {error.strerror}") from None
-    # Jobs share the client, so stored cookies would leak from one job's requests into another's.
-    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=()))
-    limits = httpx.Limits(max_keepalive_connections=20, keepalive_expiry=50)
-    return httpx.Client(verify=tls_context, cookies=no_cookies, limits=limits, headers={"user-agent": "shardmill"})

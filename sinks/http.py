@@ -1,6 +1,5 @@
 """The `http` target: JSON Lines in POST requests."""
 
-import gzip
 from typing import Literal
 
 from shardmill.job.units import byte_count
@@ -74,7 +73,4 @@ class _Sender:
                 raise self._endpoint.failure(response, "Misconfigured")
 
     def _post(self, body: bytes, key: str) -> Response:
-        headers = {"idempotency-key": key}
-        if self._target.compression == "gzip":
-            body, headers["content-encoding"] = gzip.compress(body, 3, mtime=0), "gzip"
-        return self._endpoint.request("POST", body=body, headers=headers)
+        return self._endpoint.post(body, self._target.compression, headers={"idempotency-key": key})

@@ -7,7 +7,7 @@ from typing import Literal
 from shardmill.core.variables import hide_passwords
 from shardmill.errors import MissingDependency, Unavailable
 
-Kind = Literal["Unauthorized", "Missing store", "Unreachable", "Unavailable"]
+Kind = Literal["Unauthorized", "Missing store", "Unreachable", "Unavailable", "Throttled", "Misconfigured"]
 _QUOTED_CHARACTERS = 400
 
 
