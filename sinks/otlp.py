@@ -1,0 +1,127 @@
+"""The `otlp` target: log records over OTLP/HTTP, in protobuf. `shardmill.formats.otlp` maps the fields."""
+
+from contextlib import suppress
+from typing import Any, Literal
+
+from shardmill.clients.failures import needs_extra
+from shardmill.core.events import text_of
+from shardmill.job.units import byte_count
+from sinks.encoding.columns import decode_events
+from sinks.endpoint import Endpoint, Response, WebTarget
+from sinks.event_times import SECOND, TIME, event_time
+from sinks.protocol import Delivery, Draft, Placement
+from sinks.spool import Chunk, Rejected, Spool, sift
+
+_PATH = "/v1/logs"
+_BAD_RECORD_STATUSES = (400, 413)
+
+
+class Otlp(WebTarget, frozen=True, kw_only=True):
+    """At least once: the protocol has no way to recognise a request that is sent again."""
+
+    compression: Literal["none", "gzip"] = "gzip"
+    """The `Content-Encoding` of requests."""
+
+    def check(self, placement: Placement) -> None:
+        _Exporter(self, placement).send_nothing()
+
+    def stage(self, delivery: Delivery) -> Draft:
+        return Spool(delivery, _Exporter(self, delivery.placement).send)
+
+
+class _OtlpEndpoint(Endpoint):
+    def describe(self, response: Response) -> str:
+        """A failure's body is a protobuf `Status`, whose text is its field 2."""
+        from google.protobuf.empty_pb2 import Empty
+        from google.protobuf.message import DecodeError
+        from google.protobuf.unknown_fields import UnknownFieldSet
+
+        if "protobuf" in response.headers.get("content-type", ""):
+            with suppress(DecodeError):
+                fields: Any = UnknownFieldSet(Empty.FromString(response.body))
+                texts = (each.data for each in fields if each.field_number == 2 and isinstance(each.data, bytes))
+                response = response._replace(body=b"".join(texts))
+        return super().describe(response)
+
+
+class _Exporter:
+    def __init__(self, target: Otlp, placement: Placement) -> None:
+        with needs_extra("otlp"):
+            from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
+        self._target, self._messages = target, logs_service_pb2
+        self._endpoint = _OtlpEndpoint(target, placement, "otlp", {"content-type": "application/x-protobuf"})
+        self._is_set_up = False
+        """True once the receiver has accepted a request, which shows that the address and the headers are right."""
+
+    def send(self, spool: Spool) -> None:
+        def export(chunk: Chunk) -> None:
+            response = self._post(self._request_of(chunk, int(spool.delivery.clock * SECOND)))
+            if response.status in _BAD_RECORD_STATUSES:
+                if not self._is_set_up:  # Receivers also answer 400 to a missing header, whatever the records are.
+                    self.send_nothing()
+                raise Rejected(self._endpoint.describe(response))
+            if reason := self._rejection(self._accepted(response), len(chunk.lines)):
+                for index in range(len(chunk.lines)):
+                    spool.refuse(chunk.part(index, index + 1), reason)
+
+        for chunk in spool.chunks(byte_count(self._target.max_bytes)):
+            sift(chunk, export, spool.refuse)
+
+    def send_nothing(self) -> None:
+        """Send a request without records, which the protocol says to accept. Raise `Unavailable` if it is refused."""
+        request = self._messages.ExportLogsServiceRequest()
+        request.resource_logs.add().scope_logs.add()  # Some receivers refuse a body of no bytes.
+        self._accepted(self._post(request))
+
+    def _request_of(self, chunk: Chunk, now: int) -> Any:
+        from shardmill.formats.otlp import Origin, log_record_of, resource_logs_of
+
+        request, by_origin = self._messages.ExportLogsServiceRequest(), dict[Origin, Any]()
+        events: list[Any] = decode_events(b"".join(chunk.lines))
+        for event in events:
+            origin, record = log_record_of(event)
+            if not record.time_unix_nano:
+                with suppress(ValueError):  # The time may be a date, as `types` writes it.
+                    if time := event_time(text_of(event.get(TIME, "")), None):
+                        record.time_unix_nano = time.seconds * SECOND + (time.nanoseconds or 0)
+                if not (record.time_unix_nano or record.observed_time_unix_nano):
+                    record.observed_time_unix_nano = now
+            if origin not in by_origin:
+                request.resource_logs.append(resource_logs_of(origin))
+                by_origin[origin] = request.resource_logs[-1].scope_logs[0].log_records
+            by_origin[origin].append(record)
+        return request
+
+    def _post(self, request: Any) -> Response:
+        path = "" if self._endpoint.path.endswith(_PATH) else _PATH
+        return self._endpoint.post(request.SerializeToString(), self._target.compression, path)
+
+    def _accepted(self, response: Response) -> Response:
+        # A web server that is no receiver may answer 200 with a page of its own.
+        if not 200 <= response.status < 300 or "html" in response.headers.get("content-type", ""):
+            raise self._endpoint.failure(response)
+        self._is_set_up = True
+        return response
+
+    def _rejection(self, response: Response, sent: int) -> str:
+        """Return why the records of a partial success become dead letters, or '' if all were stored.
+
+        The response does not say which records were rejected, and the protocol forbids sending the request again. So
+        all of them are kept.
+        """
+        from google.protobuf import json_format
+        from google.protobuf.message import DecodeError
+
+        answer = self._messages.ExportLogsServiceResponse()
+        with suppress(DecodeError, json_format.ParseError, UnicodeError):
+            if "json" in response.headers.get("content-type", ""):
+                json_format.Parse(response.body, answer, ignore_unknown_fields=True)
+            else:
+                answer.ParseFromString(response.body)
+        if (rejected := answer.partial_success.rejected_log_records) <= 0:
+            return ""
+        cause = self._endpoint.sanitize(answer.partial_success.error_message) or "it gave no reason"
+        if rejected >= sent:
+            return f"{self._endpoint.host} rejected the record: {cause}"
+        some = f"{rejected:,} of the {sent:,} records of one request without saying which, and stored the others"
+        return f"{self._endpoint.host} rejected {some}: {cause}"
