@@ -1,5 +1,6 @@
 """Messages of a topic or stream as records: each is one line, whatever bytes it holds."""
 
+import json
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -135,6 +136,13 @@ class MessageLines(Text):
         # A blank message has to look blank, and keep its length.
         is_blank = (self._is_blank(_unescape(line)[0].decode(self.encoding, "replace")) for line in lines)
         return [b" " * len(line) if blank else line for line, blank in zip(lines, is_blank, strict=True)]
+
+
+def encode_keeping_bad_bytes(fields: object) -> bytes:
+    """Return JSON for text that was decoded with `surrogateescape`. Such a record then fails alone, and its dead letter
+    has every byte.
+    """
+    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogateescape")
 
 
 def _escape(value: bytes) -> bytes:

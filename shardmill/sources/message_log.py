@@ -1,4 +1,4 @@
-"""What topics and streams share.
+"""What topics, streams and SLS Logstores share.
 
 Workers read a long run of messages themselves, by its range of positions. The producer reads a short one, and it then
 waits in Redis until the commit.
@@ -10,6 +10,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Mapping
 from itertools import accumulate
+from typing import ClassVar
 
 import msgspec
 from msgspec.structs import replace
@@ -25,7 +26,6 @@ BLOCK_BYTES = 2 << 20
 """A worker holds about this much of a piece's messages at a time."""
 _SMALLEST_REFERRED_BYTES = 64 << 10
 """For less than this, a worker's round trips to the store would cost more than the producer's reading."""
-_POLL_SECONDS = 0.1
 
 
 class MessageMark(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -36,7 +36,7 @@ class MessageMark(msgspec.Struct, frozen=True, omit_defaults=True):
     counted: int = 0
     """For a stream: how many of all the entries ever added the live job has read, lost or skipped."""
     added: int = 0
-    """For a stream: how many entries had ever been added when this mark was made."""
+    """For a stream: how many entries had ever been added when this mark was made. For SLS: the shard's end then."""
 
     @classmethod
     def of(cls, shard: Shard) -> "MessageMark":
@@ -47,6 +47,9 @@ class MessageMark(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class MessageReader:
+    poll_seconds: ClassVar[float] = 0.1
+    """How often a followed job asks the store what is new."""
+
     def __init__(self, source: Source, reading: Reading) -> None:
         self._source, self._reading = source, reading
         self._is_live = reading.lane == LIVE
@@ -66,7 +69,7 @@ class MessageReader:
         if thorough or time.monotonic() >= self._next_look:
             self._compare(shards, survey)
             survey.grown = list(self._ends)
-            self._next_look = time.monotonic() + _POLL_SECONDS if self._reading.follow else float("inf")
+            self._next_look = time.monotonic() + self.poll_seconds if self._reading.follow else float("inf")
         if self._is_live and (thorough or self._has_loss_to_report):
             changed = {shard.id: shard for shard in survey.changed}
             for shard in ({**shards, **changed}).values():
