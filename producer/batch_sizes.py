@@ -4,15 +4,19 @@ from collections.abc import Mapping
 
 from shardmill.batch import BATCH_BYTES
 
-_BATCH_SECONDS = 1
+LARGEST_FOR_EVENT_TARGETS = 32 << 20
+"""For targets that take a batch event by event. They may refuse all its events while it is being written, when it can
+no longer be split, and those wait in the worker's memory.
+"""
+_BATCH_SECONDS = 2
 _BATCHES_PER_WORKER = 2
 _MEMORY = 0.75
 """How much of their weight earlier measurements keep when a new one is added."""
 
 
 class BatchSizer:
-    """Each batch costs the producer and Redis a fixed time, so on a long backlog a batch should take a worker about a
-    second. Towards the end of the backlog batches shrink again, so that all workers finish together.
+    """Each batch costs the producer and Redis a fixed time, so on a long backlog a batch should take a worker about two
+    seconds. Towards the end of the backlog batches shrink again, so that all workers finish together.
 
     They never get smaller than usual. If a slow target takes the same time for any batch, that would only slow the job.
     """

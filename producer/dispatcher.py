@@ -8,11 +8,12 @@ from pathlib import PurePath
 
 from celery import Celery
 
+from producer.ordering import Ordering
 from shardmill.batch import LIVE, Batch
 from shardmill.ledger.keys import BROKER_PREFIX
 from shardmill.ledger.lane import Lane
 from shardmill.ledger.server.broker import CATCH_UP_QUEUE, LIVE_QUEUE, TASK
-from shardmill.ledger.views import OpenBatch
+from shardmill.ledger.views import OpenBatch, Parked
 
 _CHECK_SECONDS = 1
 _LOST_AFTER_SECONDS = 3
@@ -27,8 +28,8 @@ class _Message:
 
 
 class Dispatcher:
-    def __init__(self, lane: Lane, app: Celery, *, ordered: bool) -> None:
-        self._lane, self._app, self._ordered = lane, app, ordered
+    def __init__(self, lane: Lane, app: Celery, ordering: Ordering | None) -> None:
+        self._lane, self._app, self._ordering = lane, app, ordering
         self._messages: dict[str, _Message] = {}
         self._next_check = 0.0
         self._connection = app.connection_for_write()
@@ -38,7 +39,7 @@ class Dispatcher:
         self._connection.collect()
         self._connection = self._app.connection_for_write()
 
-    def dispatch(self, batches: list[OpenBatch], window: int) -> int:
+    def dispatch(self, batches: list[OpenBatch], parked: Parked, window: int) -> int:
         """Send the batches that are due, keeping at most `window` messages queued. Return how many wait for a worker.
 
         Every producer uses the same window and the queue is first in, first out, so jobs get equal shares of the
@@ -48,33 +49,23 @@ class Dispatcher:
         self._forget_settled(batches)
         queued = Counter(state.is_held for state in batches if state.id in self._messages)
         waiting = 0
-        busy_shards: set[str] = set()
+        allowed = self._ordering.allowed_targets(batches, parked) if self._ordering else {}
         for state in batches:
-            blocked = self._ordered and self._shares_shard(state, busy_shards)
-            if blocked or (state.needs_worker and not state.is_held):
-                waiting += 1
-            sendable = state.needs_worker and not blocked and state.id not in self._messages
+            only = allowed.get(state.id)
+            waiting += state.needs_worker and not state.is_held
+            is_blocked = only is not None and only <= state.written
+            sendable = state.needs_worker and not is_blocked and state.id not in self._messages
             if sendable and queued[state.is_held] < window and (batch := self._lane.batch(state.id)):
-                self._send(state.id, batch)
+                self._send(state.id, batch, only)
                 queued[state.is_held] += 1
         return waiting
 
-    def dispatch_new(self, opened: OpenBatch, batches: list[OpenBatch], window: int) -> None:
-        """Send a batch that has just been added to `batches`, for which `dispatch` has left room in the window."""
-        if self._ordered:
-            self.dispatch(batches, window)
-        elif batch := self._lane.batch(opened.id):
-            self._send(opened.id, batch)
-
-    def _shares_shard(self, state: OpenBatch, busy_shards: set[str]) -> bool:
-        """Whether an earlier open batch reads the same log. Shards are compared by name, to keep
-        generations in order.
-        """
-        batch = self._lane.batch(state.id)
-        names = {f"{state.lane}:{piece.name}" for piece in batch.pieces} if batch else set()
-        shares = not names.isdisjoint(busy_shards)
-        busy_shards |= names
-        return shares
+    def dispatch_new(self, batches: list[OpenBatch], parked: Parked, window: int) -> None:
+        """Send the batch that has just been appended to `batches`, for which `dispatch` has left room in the window."""
+        if self._ordering:
+            self.dispatch(batches, parked, window)
+        elif batch := self._lane.batch(batches[-1].id):
+            self._send(batches[-1].id, batch, None)
 
     def _forget_settled(self, batches: list[OpenBatch]) -> None:
         """Forget the messages that a worker has claimed, and those that have been lost, so that these are
@@ -98,12 +89,13 @@ class Dispatcher:
                     message.seen_at = now
         self._messages = {id: each for id, each in self._messages.items() if now - each.seen_at < _LOST_AFTER_SECONDS}
 
-    def _send(self, id: str, batch: Batch) -> None:
+    def _send(self, id: str, batch: Batch, only: frozenset[str] | None) -> None:
         job = self._lane.job
         message = _Message(f"{id}-{secrets.token_hex(3)}", LIVE_QUEUE if batch.lane == LIVE else CATCH_UP_QUEUE, 0)
         self._app.send_task(
             TASK,
             (job.name, job.host, id),
+            {} if only is None else {"only": sorted(only)},
             task_id=message.task_id,
             queue=message.queue,
             argsrepr=_label(job.name, batch),

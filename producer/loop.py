@@ -12,10 +12,11 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from producer.batch_sizes import BatchSizer
+from producer.batch_sizes import LARGEST_FOR_EVENT_TARGETS, BatchSizer
 from producer.dispatcher import Dispatcher
 from producer.high_water import HighWater
-from producer.parking import Parking
+from producer.ordering import Ordering
+from producer.parking import OrderedParking, Parking
 from producer.planning.protocol import Planner
 from producer.spec_watcher import SpecWatcher
 from producer.throttle import Throttle
@@ -28,6 +29,7 @@ from shardmill.ledger.lane import Lane
 from shardmill.ledger.metrics import Incident, Report
 from shardmill.ledger.sampling import Sampler
 from shardmill.ledger.views import OpenBatch, View
+from sinks import build_targets
 
 MAX_OPEN_BATCHES = 64
 """The limit is three batches for each worker process if that is more. Parked batches do not count."""
@@ -80,14 +82,15 @@ class Producer:
         self._lane, self._planner, self._specs, self._letters = lane, planner, specs, letters
         self._high_water, self._options, self._say = high_water, options, say
         lane.before_opening, lane.after_opening = high_water.approve, high_water.note
-        self._dispatcher = Dispatcher(lane, app, ordered=options.ordered)
+        self._dispatcher = Dispatcher(lane, app, Ordering(lane, planner.log_of) if options.ordered else None)
         self._sampler, self._sizer = Sampler(lane), BatchSizer()
-        self._parking = Parking(lane, ordered=options.ordered)
-        self._waits_for_workers = False
+        self._parking = OrderedParking(lane) if options.ordered else Parking(lane)
+        self._waits_for_workers = self._writes_whole_parts = False
         self.progress = Progress()
         self._adopted: Spec | None = None
         self._counts_before: Counter[str] | None = None
-        self._inherited: set[str] = set()
+        self._inherited: tuple[str, ...] = ()
+        """The batches that were open when the live job began. If one is split, its parts' ids begin with its own."""
         self._renew_at = 0.0
         self._stop_asked = False
         self._drain_until: float | None = None
@@ -140,7 +143,7 @@ class Producer:
         batches = [state for state in view.batches if self._is_ours(state)]
         if self._counts_before is None:
             self._counts_before = Counter(view.counts)
-            self._inherited = {state.id for state in view.batches} if self._lane.name == LIVE else set()
+            self._inherited = tuple(state.id for state in view.batches) if self._lane.name == LIVE else ()
         if view.outbox_bytes:
             self._lane.job.collect_letters(self._letters)
         halted = any(state.status == "halted" for state in batches)
@@ -202,6 +205,7 @@ class Producer:
             if state.lane == self._lane.name and state.kind in ("halted", "unavailable", "unequipped"):
                 self._lane.retry(state.id)
         self._adopted = latest
+        self._writes_whole_parts = all(target.writes_whole_parts for target in build_targets(latest.targets).values())
         if before and before.rules != latest.rules:
             self._say("the changed rules apply from the next batch")
         return True
@@ -219,24 +223,29 @@ class Producer:
 
     def _plan_and_dispatch(self, view: View, batches: list[OpenBatch]) -> bool:
         """Add the new batches to `batches`. Return whether no more may be planned until one of them moves on."""
-        window, options = max(2, view.slots), self._options
-        room = window - self._dispatcher.dispatch(batches, window)
+        window = max(2, view.slots)
+        room = window - self._dispatcher.dispatch(batches, view.parked, window)
         moving, held = _stored_bytes(view, batches)
         while room > 0 and not view.paused:
             has_memory = moving < self._spool_limit and moving + held < self._held_limit
             if len(batches) >= max(MAX_OPEN_BATCHES, 3 * view.slots) or not has_memory:
                 return True
-            backlog, largest = self._planner.backlog.size, self._planner.largest_batch()
-            size = options.batch_bytes or self._sizer.size(view.counts, backlog, view.slots, largest)
-            size = min(size, self._spool_limit) if self._spool_limit < MAX_BYTES_IN_REDIS else size
-            if options.throttle:
-                size = min(size, options.throttle.allowance(view.counts, self._open_bytes(batches)))
+            size = self._next_size(view, batches)
             if not size or not (opened := self._planner.plan(view, size)):
                 return False
             batches.append(opened)
-            self._dispatcher.dispatch_new(opened, batches, window)
+            self._dispatcher.dispatch_new(batches, view.parked, window)
             room, moving = room - 1, moving + opened.spooled
         return room <= 0
+
+    def _next_size(self, view: View, batches: list[OpenBatch]) -> int:
+        largest, options = self._planner.largest_batch(), self._options
+        largest = largest if self._writes_whole_parts else min(largest, LARGEST_FOR_EVENT_TARGETS)
+        size = options.batch_bytes or self._sizer.size(view.counts, self._planner.backlog.size, view.slots, largest)
+        size = min(size, self._spool_limit) if self._spool_limit < MAX_BYTES_IN_REDIS else size
+        if options.throttle:
+            size = min(size, options.throttle.allowance(view.counts, self._open_bytes(batches)))
+        return size
 
     def _open_bytes(self, batches: list[OpenBatch]) -> int:
         return sum(batch.size for batch in self._lane.batches(batches))
@@ -266,7 +275,7 @@ class Producer:
             return time.monotonic() > self._drain_until or (
                 (view.paused or self._planner.is_exhausted()) and not moving
             )
-        inherited = any(state.id in self._inherited and state.status != "halted" for state in view.batches)
+        inherited = any(state.id.startswith(self._inherited) and state.status != "halted" for state in view.batches)
         has_parked = view.parked.count and self._looks_after_parked(view)
         self.progress.is_complete = self._planner.is_exhausted() and not (batches or inherited or has_parked)
         return self.progress.is_complete

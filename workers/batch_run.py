@@ -4,11 +4,10 @@ import logging
 import socket
 import threading
 import time
-from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from redis import RedisError
@@ -17,27 +16,21 @@ from shardmill.core.dead_letters import DeadLetter
 from shardmill.errors import InvalidInput, MissingDependency, Unavailable
 from shardmill.job.spec import Spec
 from shardmill.job.state import target_marker
-from shardmill.ledger.attempt import LEASE_SECONDS, Agreement, Attempt, Claimed, Commit, Done, Verdict
+from shardmill.ledger.attempt import LEASE_SECONDS, Attempt, Claimed, Commit, Done
 from shardmill.ledger.views import HoldKind
-from shardmill.rules import Program
-from shardmill.sources import SOURCES, time_index
-from shardmill.sources.protocol import Source, Unreachable
-from sinks import build_targets
-from sinks.protocol import Delivery, Placement, Target
+from shardmill.sources import time_index
+from shardmill.sources.protocol import Unreachable
+from sinks.protocol import Delivery, Placement
+from workers import splitting
+from workers.agreement import Agreeing, BatchClosed
 from workers.batch_summary import BatchSummary
 from workers.delivery import Drafts
-from workers.input.event_ids import Losses, find_losses, with_event_counts
 from workers.input.reader import BatchInput, Slice
 from workers.origins import find_origins
-from workers.poison_records import find_poison_records
 from workers.rules_pass import RulesPass
+from workers.specs import load_spec
 from workers.targets import choose_targets
 from workers.transform import Transformed
-
-_DEATHS_BEFORE_SEARCH = 2
-"""After this many workers have died on a batch, the next one searches for the record that kills them."""
-_CACHED_SPECS = 16
-_CACHED_RESOURCE_BYTES = 4 << 20
 
 
 class BatchHeld(Exception):
@@ -77,36 +70,22 @@ class Finished:
         return " ".join(f"{name}={counts[name]}" for name in ("ingest", "deliver", "dropped", "failed"))
 
 
-@dataclass
-class _Loaded:
-    """A spec with its compiled script, source and targets, which a worker keeps between batches."""
+def run_batch(attempt: Attempt, only: Collection[str] | None = None) -> Finished | None:
+    """Run one attempt. Return None if the batch is closed or has been split, or another task is running it.
 
-    spec: Spec
-
-    @cached_property
-    def program(self) -> Program:
-        return self.spec.compile()
-
-    @cached_property
-    def source(self) -> Source:
-        return SOURCES.build(self.spec.source, "source")
-
-    @cached_property
-    def targets(self) -> dict[str, Target]:
-        return build_targets(self.spec.targets)
-
-
-_loaded: OrderedDict[str, _Loaded] = OrderedDict()
-
-
-def run_batch(attempt: Attempt) -> Finished | None:
-    """Run one attempt. Return None if the batch is already closed, or another task is running it."""
+    In an ordered job, `only` has the targets that have taken all earlier batches. The others must wait.
+    """
     claimed = attempt.claim()
     if claimed is None:
         return None
     try:
         with _renewing_lease(attempt):
-            return _run_claimed(attempt, claimed)
+            return _run_claimed(attempt, claimed, only)
+    except BatchClosed:
+        return None
+    except splitting.TooManyDeadLetters:
+        attempt.split(claimed.spec, splitting.split(claimed.batch, claimed.payload))
+        return None
     except (BatchHeld, RedisError):
         raise
     except Unreachable as error:
@@ -123,67 +102,55 @@ def run_batch(attempt: Attempt) -> Finished | None:
         ) from None
 
 
-def _run_claimed(attempt: Attempt, claimed: Claimed) -> Finished | None:
-    planned = _load(attempt, claimed.spec)
+def _run_claimed(attempt: Attempt, claimed: Claimed, only: Collection[str] | None) -> Finished:
+    planned = load_spec(attempt, claimed.spec)
     if planned is None:
-        return None
-    current = _load(attempt, claimed.current_spec) or planned
+        raise BatchClosed
+    current = load_spec(attempt, claimed.current_spec) or planned
     targets = choose_targets(planned.spec, current.spec, current.targets, was_held=claimed.done is not None)
     placement = Placement(Path(current.spec.folder), target_marker(attempt.host))
-    batch, agreed, began = claimed.batch, claimed.agreement, time.monotonic()
+    batch, began = claimed.batch, time.monotonic()
     script = planned.program, planned.spec.event_budget
-    work = BatchInput(
-        attempt.batch, batch, claimed.payload, planned.source, *script, targets, agreed.results if agreed else {}
-    )
-    may_change = any(piece.reference for piece in batch.pieces)
-    needs_ids = may_change and not all(target.writes_whole_parts for target in targets.values())
-    searches = agreed is None and claimed.deaths >= _DEATHS_BEFORE_SEARCH
-    if agreed is None and (needs_ids or searches):
-        work = work.with_messages_copied()
-    verdict: Verdict = agreed.verdict if agreed else find_poison_records(work) if searches else {}
-    losses = Losses()
+    agreed = claimed.agreement.results if claimed.agreement else {}
+    work = BatchInput(attempt.batch, batch, claimed.payload, planned.source, *script, targets, agreed)
+    uses_ids = not all(target.writes_whole_parts for target in targets.values())
+    agreeing = Agreeing(attempt, claimed, work, targets_use_ids=uses_ids)
 
     def delivery(target: str) -> Delivery:
         known = Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock)
-        return replace(known, gaps=losses.gaps.get(target, ()), vanished=losses.vanished)
+        return replace(known, gaps=agreeing.losses.gaps.get(target, ()), vanished=agreeing.losses.vanished)
 
-    # The rules run again only if this attempt proves to differ from the one that the ledger has agreed on.
     while True:
-        with closing(Drafts(targets, delivery, batch.pieces[0], claimed.done or {})) as drafts:
+        with closing(Drafts(targets, delivery, batch.pieces[0], claimed.done or {}, only)) as drafts:
             if claimed.done is not None and not drafts.begin_remaining():
                 raise _held_by(drafts)
-            rules = RulesPass(work, verdict, is_agreed=(is_repeat := agreed is not None))
-            summary, results = _stage(work, rules, drafts), rules.reader.results
-            if agreed is None and rules.verdict != verdict and (copied := work.with_messages_copied()) is not work:
-                work = copied  # A verdict names records by their offsets, which a vanished message would shift.
-                continue
-            counted = with_event_counts(work, results, summary.events, summary.records) if needs_ids else results
-            proposal = agreed or Agreement(rules.verdict, counted)
-            agreed = attempt.agree(claimed.spec, proposal, None if work.payload is claimed.payload else work.payload)
-            if agreed is None:
-                return None
-            if agreed != proposal:
-                work, verdict = replace(work, payload=attempt.payload(), agreed=agreed.results), agreed.verdict
-                continue
-            if needs_ids and is_repeat and losses != (losses := find_losses(work, results, summary.events)):
+            rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed)
+            summary = _stage(agreeing, rules, drafts)
+            if not agreeing.accepts(rules, summary):
                 continue
             if summary.first_letter and planned.spec.on_failure == "stop" and not batch.replaces:
                 raise BatchHeld.because("halted", _describe(summary.first_letter, planned.spec))
             drafts.publish()
-            drafts.trace_refusals(partial(find_origins, replace(work, agreed=agreed.results), agreed.verdict))
+            drafts.trace_refusals(partial(find_origins, agreeing.work, agreeing.verdict))
             if drafts.errors:
                 raise _held_by(drafts)
-            return Finished(attempt, claimed.spec, summary.finish(drafts.done, results, time.monotonic() - began))
+            outcome = summary.finish(drafts.done, rules.reader.results, time.monotonic() - began)
+            return Finished(attempt, claimed.spec, outcome)
 
 
-def _stage(work: BatchInput, rules: RulesPass, drafts: Drafts) -> BatchSummary:
-    summary = BatchSummary(work)
+def _stage(agreeing: Agreeing, rules: RulesPass, drafts: Drafts) -> BatchSummary:
+    summary, may_split = (
+        BatchSummary(agreeing.work),
+        not agreeing.is_agreed and splitting.can_split(agreeing.work.batch),
+    )
 
     def take(span: Slice, result: Transformed) -> None:
         summary.add(span, result)
         for target, events in result.outcome.targets.items():
             if events:
                 drafts.add(target, events)
+        if may_split and summary.dead_letter_bytes + drafts.refused_bytes > splitting.MOST_DEAD_LETTER_BYTES:
+            raise splitting.TooManyDeadLetters
 
     rules.run(take)
     return summary
@@ -196,21 +163,6 @@ def _held_by(drafts: Drafts) -> BatchHeld:
 def _describe(letter: DeadLetter, spec: Spec) -> str:
     line = f"{spec.rules_file}:{letter.line}: " if letter.line else ""
     return f"the record at offset {letter.offset} of {letter.name} failed: {line}{letter.reason}"
-
-
-def _load(attempt: Attempt, version: str) -> _Loaded | None:
-    if version not in _loaded:
-        if (spec := attempt.spec(version)) is None:
-            return None
-        _loaded[version] = _Loaded(spec)
-        while len(_loaded) > _CACHED_SPECS or (len(_loaded) > 2 and _cached_resource_bytes() > _CACHED_RESOURCE_BYTES):
-            _loaded.popitem(last=False)
-    _loaded.move_to_end(version)
-    return _loaded[version]
-
-
-def _cached_resource_bytes() -> int:
-    return sum(len(data) for loaded in _loaded.values() for data in loaded.spec.resources.values())
 
 
 @contextmanager

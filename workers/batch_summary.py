@@ -34,6 +34,10 @@ class BatchSummary:
         self._arrivals: dict[float, int] = {}
         self._shards: dict[str, tuple[int, int]] = {}
 
+    @property
+    def dead_letter_bytes(self) -> int:
+        return self._chunker.packed_bytes
+
     def add(self, span: Slice, result: Transformed) -> None:
         piece, counts, outcome = span.piece, self.counts, result.outcome
         self._time_ranges.add(span, result.times)

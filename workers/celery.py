@@ -31,8 +31,8 @@ def _client() -> Client:
 
 
 @app.task(name=TASK, bind=True, throws=(BatchHeld, RedisError))  # type: ignore[untyped-decorator]
-def batch_task(task: Task, job: str, host: str, batch: str) -> Finished | str:
-    return run_batch(Attempt(_client(), job, host, batch, task.request.id)) or "nothing to do"
+def batch_task(task: Task, job: str, host: str, batch: str, only: list[str] | None = None) -> Finished | str:
+    return run_batch(Attempt(_client(), job, host, batch, task.request.id), only) or "nothing to commit"
 
 
 @signals.task_success.connect  # type: ignore[untyped-decorator]

@@ -10,7 +10,7 @@ import msgspec
 from shardmill.batch import Piece
 from shardmill.core.dead_letters import DeadLetter, DeadLetterChunk, DeadLetterChunker
 from shardmill.core.variables import hide_passwords
-from shardmill.errors import MissingDependency, ShardmillError
+from shardmill.errors import MissingDependency, ShardmillError, Unavailable
 from shardmill.ledger.attempt import Done, Written
 from sinks.protocol import Delivery, Draft, Target
 
@@ -45,9 +45,15 @@ class _Refusals:
 
 class Drafts:
     def __init__(
-        self, targets: Mapping[str, Target], delivery: Callable[[str], Delivery], first: Piece, done: Done
+        self,
+        targets: Mapping[str, Target],
+        delivery: Callable[[str], Delivery],
+        first: Piece,
+        done: Done,
+        only: Collection[str] | None = None,
     ) -> None:
-        self._targets, self._delivery, self._first = targets, delivery, first
+        """If `only` is given, any other target that has events to take holds the batch."""
+        self._targets, self._delivery, self._first, self._only = targets, delivery, first, only
         self._drafts: dict[str, Draft] = {}
         self._refused: dict[str, _Refusals] = {}
         self.done = dict(done)
@@ -90,6 +96,10 @@ class Drafts:
             self._drafts.popitem()[1].close()
 
     @property
+    def refused_bytes(self) -> int:
+        return sum(refusals.chunker.packed_bytes for refusals in self._refused.values())
+
+    @property
     def lacks_dependency(self) -> bool:
         return all(isinstance(error, MissingDependency) for error in self.errors.values())
 
@@ -98,6 +108,8 @@ class Drafts:
         return hide_passwords("; ".join(f"target '{name}': {_describe(error)}" for name, error in self.errors.items()))
 
     def _begin(self, name: str) -> Draft:
+        if self._only is not None and name not in self._only:
+            raise Unavailable("it must take the earlier batches first, as the job is ordered")
         delivery = self._delivery(name)
         self._refused[name] = _Refusals(delivery, self._first)
         return self._targets[name].begin(replace(delivery, refuse=self._refused[name].add))

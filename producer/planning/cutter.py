@@ -67,6 +67,9 @@ class Cutter:
     def note_open_ends(self, shards: Iterable[Shard]) -> None:
         self._delegated.update(shard.id for shard in shards if shard.cursors.get(self._lane.name) == OPEN_END)
 
+    def delegated_shards(self) -> list[Shard]:
+        return [self._lane.shards[id] for id in self._delegated if id in self._lane.shards]
+
     def returned(self) -> list[str]:
         """Return the shards whose delegated pieces have ended since the last call, and which may have more."""
         shards, lane = self._lane.shards, self._lane.name

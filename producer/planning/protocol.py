@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from shardmill.batch import Shard
 from shardmill.ledger.views import OpenBatch, View
 
 
@@ -33,6 +34,9 @@ class Planner(Protocol):
 
     def largest_batch(self) -> int:
         """Return how large the next batch may be."""
+
+    def log_of(self, shard: Shard) -> str:
+        """Name the log that a shard is a generation of."""
 
     def recover(self, state: OpenBatch) -> int:
         """Store in the ledger the bytes that an open batch needs there, and report any that are gone.

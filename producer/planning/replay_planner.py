@@ -6,7 +6,7 @@ import time
 from msgspec.structs import replace
 
 from producer.planning.protocol import Backlog
-from shardmill.batch import BATCH_BYTES, Batch, Payload, Piece
+from shardmill.batch import BATCH_BYTES, Batch, Payload, Piece, Shard
 from shardmill.core.dead_letters import DeadLetterStore
 from shardmill.ledger.lane import Lane
 from shardmill.ledger.views import OpenBatch, View
@@ -61,6 +61,9 @@ class ReplayPlanner:
         if opened or not pieces:
             del keys[:count]
         return opened
+
+    def log_of(self, shard: Shard) -> str:
+        return shard.name
 
     def largest_batch(self) -> int:
         return BATCH_BYTES

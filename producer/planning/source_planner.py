@@ -121,6 +121,9 @@ class SourcePlanner:
     def largest_batch(self) -> int:
         return self._source.largest_batch if self._references.is_trusted else BATCH_BYTES
 
+    def log_of(self, shard: Shard) -> str:
+        return self._source.log_of(shard)
+
     def plan(self, view: View, size: int) -> OpenBatch | None:
         if self._stopped:
             return self._open_next_batch()
@@ -147,8 +150,7 @@ class SourcePlanner:
     def _fill_next_batch(self, size: int, by_reference: bool) -> None:
         self._cut_at, settings = time.monotonic(), self._settings
         largest_delegated = size if settings.has_fixed_size else max(size, self._peak_backlog // _SHARE_OF_BACKLOG)
-        # A worker may hand the rest of a delegated piece back, after later pieces have been delivered.
-        if settings.ordered or not by_reference:
+        if not by_reference:
             largest_delegated = 0
         for id in self._candidates(size):
             if self._is_full(size) or not self._add_pieces(id, size, by_reference, largest_delegated):
@@ -352,8 +354,7 @@ class SourcePlanner:
         """
         ids = list(self._waiting.since)
         if self._settings.ordered:
-            shards = sorted((self._lane.shards[id] for id in ids), key=lambda shard: shard.found)
-            ids = list({shard.name: shard.id for shard in reversed(shards)}.values())[::-1]
+            ids = self._oldest_generations(ids)
         if not (self._settings.follow or self._settings.ordered):
             yield from ids
             return
@@ -363,6 +364,14 @@ class SourcePlanner:
         if large:
             self._turn += 1
             yield large[self._turn % min(len(large), _SHARDS_IN_TURN)]
+
+    def _oldest_generations(self, ids: list[str]) -> list[str]:
+        """A worker may hand the rest of a delegated piece back, so that log's next generation waits for the result."""
+        oldest: dict[str, str] = {}
+        for shard in sorted((self._lane.shards[id] for id in ids), key=lambda shard: shard.found):
+            oldest.setdefault(self.log_of(shard), shard.id)
+        busy = set(map(self.log_of, self._cutter.delegated_shards()))
+        return [id for log, id in oldest.items() if log not in busy]
 
     def _cut(self, shard: Shard, room: Room) -> Cut | None:
         try:

@@ -58,6 +58,7 @@ class DeadLetterChunker:
         self._chunks: list[DeadLetterChunk] = []
         self._unpacked: list[DeadLetter] = []
         self._unpacked_bytes = 0
+        self.packed_bytes = 0
 
     def add(self, letter: DeadLetter) -> None:
         self._unpacked.append(letter)
@@ -69,6 +70,7 @@ class DeadLetterChunker:
         if self._unpacked:
             key = f"{self._key_prefix}:{len(self._chunks):05d}"
             self._chunks.append(DeadLetterChunk(key, time.time(), len(self._unpacked), pack(self._unpacked)))
+            self.packed_bytes += len(self._chunks[-1].packed)
             self._unpacked, self._unpacked_bytes = [], 0
         return self._chunks
 

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -97,6 +97,14 @@ class Claimed:
     """None until a target has been unavailable for this batch. After that it lists the targets that were written."""
 
 
+def pack_payload(payload: Payload) -> bytes:
+    return pack(payload) if payload else b""
+
+
+def unpack_payload(packed: bytes | None) -> Payload:
+    return unpack(packed, Payload) if packed else {}
+
+
 class Attempt:
     def __init__(self, client: Client, job: str, host: str, batch: str, holder: str) -> None:
         self._client, self._keys, self._holder = client, Keys(job, host), holder
@@ -110,7 +118,7 @@ class Attempt:
         plan, payload, spec, attempts, deaths, verdict, results, done, current_spec = reply
         return Claimed(
             unpack(plan, Batch),
-            unpack(payload, Payload) if payload else {},
+            unpack_payload(payload),
             spec.decode(),
             (current_spec or spec).decode(),
             int(attempts),
@@ -127,15 +135,19 @@ class Attempt:
         self._run("renew", milliseconds=LEASE_SECONDS * 1000)
 
     def payload(self) -> Payload:
-        packed = self._client.hget(self._keys.batch + self.batch, "payload")
-        return unpack(packed, Payload) if packed else {}
+        return unpack_payload(self._client.hget(self._keys.batch + self.batch, "payload"))
+
+    def split(self, spec: str, parts: Sequence[tuple[Batch, Payload]]) -> None:
+        """Replace the batch by these, unless another attempt has agreed on it. Their ids sort where its own did."""
+        blobs = (blob for batch, payload in parts for blob in (pack(batch), pack_payload(payload)))
+        self._run("split", *blobs, spec=spec, parts=[f"{self.batch}-{place:03d}" for place in range(len(parts))])
 
     def agree(self, spec: str, proposal: Agreement, payload: Payload | None = None) -> Agreement | None:
         """Propose an agreement, and return the one that counts. None means that this attempt must write nothing.
 
         If the proposal is the first, `payload` replaces the batch's.
         """
-        blobs = msgspec.msgpack.encode(proposal.results), pack(payload) if payload else b""
+        blobs = msgspec.msgpack.encode(proposal.results), pack_payload(payload or {})
         agreed = self._run("agree", *blobs, spec=spec, verdict=msgspec.json.encode(proposal.verdict).decode())
         return Agreement.decode(*agreed) if agreed else None
 
@@ -169,7 +181,7 @@ class Attempt:
             "release",
             b"" if done is None else msgspec.msgpack.encode(done),
             **extras,
-            written=len(done or ()),
+            written=msgspec.json.encode(sorted(done or ())).decode(),
             status=kind if kind in ("unreachable", "halted") else "waiting",
             kind=kind,
             problem=problem,

@@ -36,7 +36,8 @@ class Keys:
 
         self.host = f"{self.job}host:{host}"
         """Hash: `version` of the shard table, the versions at which a shard was last `added` and `forgotten`, `outbox`
-        bytes, the number of batches `planned`, the newest `spec` of any lane, and `parked_size` and `parked_bytes`."""
+        bytes, the number of batches `planned`, the newest `spec` of any lane, and of the parked batches
+        `parked_size`, `parked_bytes` and `parked_written_to`."""
         self.shards = f"{self.host}:shards"
         """Hash of shard id to `Shard`."""
         self.changes = f"{self.host}:changes"

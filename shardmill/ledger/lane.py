@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from shardmill.batch import Batch, Claim, Payload, Shard, pack, unpack
+from shardmill.batch import Batch, Claim, Payload, Shard, pack
 from shardmill.errors import ShardmillError
 from shardmill.ledger import views
-from shardmill.ledger.attempt import Agreement, CommittedResults, PieceResults
+from shardmill.ledger.attempt import Agreement, CommittedResults, PieceResults, pack_payload, unpack_payload
 from shardmill.ledger.finished import FinishedShards
 from shardmill.ledger.job import JobLedger
 from shardmill.ledger.metrics import Report
@@ -144,7 +144,7 @@ class Lane:
         ]
         id = f"{self._sequence + 1:010d}-{blake2b(msgspec.msgpack.encode(bounds), digest_size=6).hexdigest()}"
         self.before_opening(id)
-        spooled = pack(payload) if payload else b""
+        spooled = pack_payload(payload)
         if not self.record(shards, batch=id, spec=self.spec, blobs=(pack(batch), spooled)):
             return None
         self._sequence += 1
@@ -164,9 +164,7 @@ class Lane:
     def stored(self, id: str) -> Stored:
         packed, *agreed = self._client.hmget(self._keys.batch + id, "payload", "verdict", "results")
         agreement = Agreement.decode(*agreed)
-        return Stored(
-            unpack(packed, Payload) if packed else {}, len(packed or b""), agreement.results if agreement else {}
-        )
+        return Stored(unpack_payload(packed), len(packed or b""), agreement.results if agreement else {})
 
     def attach(self, id: str, stored: Stored, report: Report) -> int:
         """Store a payload to which the bytes of pieces have been added. Return its compressed size, or 0 if the batch
@@ -175,14 +173,18 @@ class Lane:
         packed = pack(stored.payload)
         return len(packed) * int(self._run("attach", packed, batch=id, spooled=stored.size, report=report.for_script()))
 
-    def park(self, ids: Iterable[str], unpark: int) -> None:
-        """Bring back the `unpark` batches that have been parked longest, and then park these."""
+    def park(self, ids: Iterable[str], unpark: int, written: Iterable[str] = ()) -> None:
+        """Bring back the `unpark` batches that have been parked longest, and then park these.
+
+        `written` are targets that these and all other parked batches have been written to.
+        """
         parking = [
             {"id": id, "size": batch.size, "starts": {each.shard: f"{each.start:020d}" for each in batch.pieces[::-1]}}
             for id in ids
             if (batch := self.batch(id))
         ]
-        self._run("park", park=parking, count=unpark, overhead=_BATCH_OVERHEAD_BYTES)
+        targets = msgspec.json.encode(sorted(written)).decode()
+        self._run("park", park=parking, count=unpark, written=targets, overhead=_BATCH_OVERHEAD_BYTES)
 
     def parked_starts(self, view: views.View) -> dict[str, int]:
         return views.parked_starts(self._client, self._keys, view)

@@ -41,12 +41,13 @@ class OpenBatch(msgspec.Struct, frozen=True, array_like=True):
     spooled: int
     """How many bytes of its payload are stored in Redis."""
     spec: str
-    written: int = 0
-    """How many targets have taken it, while others hold it."""
+    written: frozenset[str] = frozenset()
+    """The targets that have taken it, while others hold it."""
 
     @property
     def is_held(self) -> bool:
-        return self.kind in ("unavailable", "unequipped")
+        """A retry clears `kind`, but a batch that only some targets have taken is still held for the others."""
+        return self.kind in ("unavailable", "unequipped") or bool(self.written)
 
     @property
     def needs_worker(self) -> bool:
@@ -61,6 +62,10 @@ class Parked(msgspec.Struct, frozen=True, array_like=True):
     """How many bytes of the source they hold."""
     stored_bytes: int
     """About how much of Redis's memory they take."""
+    first: str = ""
+    """The id of the one that will be taken up next."""
+    written: frozenset[str] = frozenset()
+    """In an ordered job, the targets that have taken all of them."""
 
 
 class View(msgspec.Struct, array_like=True):

@@ -45,6 +45,7 @@ class SteppedJob:
         rules: str = "",
         size: int = 1 << 20,
         target: Section | None = None,
+        ordered: bool = False,
     ) -> None:
         """`section` is the source's, `window` makes the run a backfill, and `size` is a batch's size in bytes."""
         self.source, self._folder, self._size = SOURCES.build(section, "source"), folder, size
@@ -79,7 +80,7 @@ class SteppedJob:
         settings = PlannerSettings(
             follow,
             max_wait=0,
-            ordered=False,
+            ordered=ordered,
             start_at_end=self.source.start == "end" and lane == LIVE,
             reads_ahead=follow and self.source.is_volatile,
             has_fixed_size=True,

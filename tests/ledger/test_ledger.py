@@ -20,7 +20,7 @@ from shardmill.ledger.server.connection import connect
 from shardmill.ledger.views import Parked
 
 ACTIONS = ["poll", "plan", "plan", "usurp", "claim", "claim", "expire", "agree", "release", "commit", "commit"]
-ACTIONS += ["park", "unpark"]
+ACTIONS += ["park", "unpark", "split"]
 STEPS = st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 50)), min_size=10, max_size=60)
 
 
@@ -71,8 +71,19 @@ class Cluster:
     def agree(self, choice):
         for attempt in self._pick(choice):
             agreed = attempt.agree(self.spec, Agreement({"0:0": str(choice)}, {0: PieceResult("s", 0, choice)}))
-            assert (agreed is None) == (attempt.batch in self.committed)
+            assert (agreed is None) == (attempt.batch in self.committed or attempt.batch not in self.planned)
             assert agreed is None or self.verdicts.setdefault(attempt.batch, agreed) == agreed
+
+    def split(self, choice):
+        for attempt in self._pick(choice):
+            piece, is_settled = self.planned.get(attempt.batch), attempt.batch in (*self.verdicts, *self.committed)
+            middle = (piece.start + piece.end) // 2 if piece else 0
+            halves = [replace(piece, end=middle), replace(piece, start=middle)] if piece else []
+            attempt.split(self.spec, [(Batch(LIVE, 0, [half]), {}) for half in halves])
+            if piece and not is_settled:
+                del self.planned[attempt.batch]
+                self.planned |= {f"{attempt.batch}-00{place}": half for place, half in enumerate(halves)}
+                self.planned = dict(sorted(self.planned.items()))
 
     def release(self, choice):
         for attempt in self._pick(choice):
@@ -86,7 +97,7 @@ class Cluster:
 
     def commit(self, choice):
         for attempt in self._pick(choice):
-            piece = self.planned[attempt.batch]
+            piece = self.planned.get(attempt.batch) or Piece("s", "a.log", 0, 1, 0)  # The batch has been split.
             report = metrics.Report(Counter(ingest=piece.end - piece.start, failed=1))
             letters = DeadLetterChunker(attempt.batch)
             letters.add(DeadLetter("s", "a.log", piece.start, "rules", "bad", b"x"))

@@ -26,6 +26,7 @@ for _, each in ipairs(args.park) do
     end
     redis.call('RPUSH', keys.parked, string.format('%s %d %d', each.id, each.size, bytes))
     add_to_totals(each.size, bytes)
+    redis.call('HSET', keys.host, 'parked_written_to', args.written)
     -- The offsets are padded with zeros and compared as text, because a Lua number cannot hold every integer.
     for shard, start in pairs(each.starts) do
       if start < (redis.call('HGET', keys.parked_starts, shard) or start .. '0') then

@@ -43,9 +43,7 @@ redis.call('HSET', lane, 'begun', 1)
 if args.batch then
   redis.call('HSET', keys.host, 'planned', planned_batches() + 1)
   redis.call('HINCRBY', lane, 'sequence', 1)
-  redis.call('SADD', keys.open, args.batch)
-  redis.call('HSET', keys.batch .. args.batch, 'plan', ARGV[3], 'payload', ARGV[4], 'spooled', #ARGV[4],
-    'spec', args.spec, 'lane', args.lane, 'status', 'waiting', 'due', 0)
+  open_batch(args.batch, args.lane, args.spec, ARGV[3], ARGV[4])
 end
 if args.report then record(args.lane, args.report) end
 return version

@@ -12,7 +12,7 @@
 --   verdict   the records that timed out or crashed a worker, as the first attempt to get that far found them
 --   results   what that attempt found in the pieces that it read by reference
 --   done      the targets that need no more writing, with what they took and refused
---   written   how many targets those are
+--   written_to   the names of those targets, as a JSON array
 
 local keys, args = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
 local clock = redis.call('TIME')
@@ -38,6 +38,12 @@ local function planned_batches()
     planned = planned + tonumber(redis.call('HGET', keys.lane .. lane, 'sequence') or 0)
   end
   return planned
+end
+
+local function open_batch(id, lane, spec, plan, payload)
+  redis.call('SADD', keys.open, id)
+  redis.call('HSET', keys.batch .. id, 'plan', plan, 'payload', payload, 'spooled', #payload, 'spec', spec,
+    'lane', lane, 'status', 'waiting', 'due', 0)
 end
 
 -- Figures over time are hashes, named by their period's number since 1970. history.py knows how long each is kept.

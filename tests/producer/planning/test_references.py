@@ -78,8 +78,8 @@ def size_after(megabytes_a_second, backlog, slots=2):
     return sizer.size({"bytes_read": megabytes_a_second << 20, "busy_ms": 1000}, backlog, slots, 128 << 20) >> 20
 
 
-def test_batches_take_about_a_second_within_their_bounds():
-    assert [size_after(rate, 10 << 30) for rate in (1, 50, 500)] == [8, 50, 128]
+def test_batches_take_about_two_seconds_within_their_bounds():
+    assert [size_after(rate, 10 << 30) for rate in (1, 50, 500)] == [8, 100, 128]
 
 
 def test_batches_are_small_enough_for_every_worker_to_get_some():

@@ -1,0 +1,1 @@
+from tests.clients.conftest import cleanup, intake, shared_redis  # noqa: F401
