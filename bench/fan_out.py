@@ -16,9 +16,10 @@ from typing import Any
 
 from bench.measure import WORK
 from tests.servers import HOST, ObjectStore, _serving
-from tests.support import ROOT, Job, Redis, free_port, wait_for
+from tests.support import ROOT, Job, Process, Redis, free_port, wait_for
 
 BLOCK_BYTES = 20_000_000
+_TIMED_PRODUCER = ("-m", "bench.timed_producer", "produce", "job.yaml")
 
 
 @dataclass
@@ -178,13 +179,18 @@ def fan_out(make: Callable[[Bench], Input], rules: str, block: bytes) -> str:
         job.configure(rules, name="warm", source={"path": "warm/*"}, batch={"max_bytes": "1MB"}).command(
             "produce", "job.yaml"
         )
+        job.write("tiny/a.log", block[: block.index(b"\n") + 1])  # And this one shows the producer's.
+        job.configure(
+            rules, name="tiny", source={"path": "tiny/*"}, targets={"default": {"type": "files", "path": "one"}}
+        )
+        (tiny := job.start(*_TIMED_PRODUCER, program=sys.executable)).wait()
         job.configure(rules, source=given.source, targets={"default": {"type": "files", "path": "parts"}})
         workers = [worker.pid, *(each.pid for each in worker.descendants())]
         pids = [server.process.pid, given.store.process.pid if given.store else server.process.pid, *workers]
         before, events = list(map(cpu_seconds, pids)), given.blocks * block.count(b"\n")
         stack.enter_context(removing_parts(job.folder / "parts"))
         follow = ["--follow"] * bool(given.feed)
-        producer = job.start("-m", "bench.timed_producer", "produce", "job.yaml", *follow, program=sys.executable)
+        producer = job.start(*_TIMED_PRODUCER, *follow, program=sys.executable)
         if given.feed:
             wait_for(lambda: server.client.exists("shardmill:job:test:meta"))
             given.feed()
@@ -197,7 +203,7 @@ def fan_out(make: Callable[[Bench], Input], rules: str, block: bytes) -> str:
             time.sleep(0.25)
         assert given.feed or _total(server, "ingest") == events, producer.messages
         redis, store, *used = (cpu_seconds(pid) - then for pid, then in zip(pids, before, strict=True))
-        planning = float(re.findall(r"producer CPU seconds: (\S+)", producer.messages)[0])
+        planning = _loop_seconds(producer) - _loop_seconds(tiny)
         peak = max(producer_peak, *map(peak_megabytes, workers))
         cells = (
             f"{sum(used):.1f} | {1000 * planning:.0f} | {1000 * redis:.0f} | {_total(server, 'batches')} | {peak:.0f}"
@@ -205,6 +211,10 @@ def fan_out(make: Callable[[Bench], Input], rules: str, block: bytes) -> str:
         note = f" the stream's own Redis took {store:.1f} s" if given.store else ""
     shutil.rmtree(folder)
     return f"| {make.__name__} | {sum(used) / max(planning, redis):.0f} | {cells} |{note}"
+
+
+def _loop_seconds(producer: Process) -> float:
+    return float(re.findall(r"producer CPU seconds: (\S+)", producer.messages)[0])
 
 
 def _total(server: Redis, name: str) -> int:

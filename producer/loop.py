@@ -91,6 +91,7 @@ class Producer:
         self._counts_before: Counter[str] | None = None
         self._inherited: tuple[str, ...] = ()
         """The batches that were open when the live job began. If one is split, its parts' ids begin with its own."""
+        self._sizes: dict[str, int] = {}
         self._renew_at = 0.0
         self._stop_asked = False
         self._drain_until: float | None = None
@@ -248,7 +249,12 @@ class Producer:
         return size
 
     def _open_bytes(self, batches: list[OpenBatch]) -> int:
-        return sum(batch.size for batch in self._lane.batches(batches))
+        """A batch may have a thousand pieces, so its size is added up only once."""
+        known, lane = self._sizes, self._lane
+        self._sizes = {
+            state.id: known.get(state.id) or (batch.size if (batch := lane.batch(state.id)) else 0) for state in batches
+        }
+        return sum(self._sizes.values())
 
     def _update_progress(self, view: View, batches: list[OpenBatch], halted: bool) -> None:
         progress = self.progress

@@ -117,7 +117,7 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, only: Collection[str] | Non
     agreeing = Agreeing(attempt, claimed, work, targets_use_ids=uses_ids)
 
     def delivery(target: str) -> Delivery:
-        known = Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock)
+        known = Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock, lane=batch.lane)
         return replace(known, gaps=agreeing.losses.gaps.get(target, ()), vanished=agreeing.losses.vanished)
 
     while True:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 from shardmill.clients.failures import Kind, needs_extra, outage
 from shardmill.core.settings import BadSetting, Inline
@@ -136,18 +137,32 @@ def connect(
         },
     )
     core = botocore.session.Session(None if uses_environment else _NO_PROFILES)
-    # The driver's own parser of times takes most of the time of a listing.
-    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
     session = boto3.Session(*(each or None for each in login), botocore_session=core)
     region = region or (in_host and (in_host[1] or in_host[2])) or session.region_name or "us-east-1"
-    return session.client("s3", region, endpoint_url=url.geturl() if endpoint else None, config=config)
+    client = session.client("s3", region, endpoint_url=url.geturl() if endpoint else None, config=config)
+    client.meta.events.register("before-parse.s3.ListObjectsV2", _parse_listed_objects)
+    return client
 
 
-def _parse_time(text: str) -> datetime:
-    """Listings have ISO 8601 times, and headers have HTTP's own format."""
+def _parse_listed_objects(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any) -> None:
+    """Take the objects out of a listing before the driver parses it, which costs five times as much for each."""
     try:
-        return datetime.fromisoformat(text)
-    except (ValueError, TypeError):
-        from botocore.utils import parse_timestamp
-
-        return cast(datetime, parse_timestamp(text))
+        root = ElementTree.fromstring(response_dict["body"])
+    except ElementTree.ParseError:  # The driver reports it.
+        return
+    namespace = root.tag[: root.tag.find("}") + 1]
+    contents, key, etag, size, stored = (
+        namespace + name for name in ("Contents", "Key", "ETag", "Size", "LastModified")
+    )
+    if listed := root.findall(contents):
+        customized_response_dict["Contents"] = [
+            {
+                "Key": each.findtext(key),
+                "ETag": each.findtext(etag),
+                "Size": int(each.findtext(size, 0)),
+                "LastModified": datetime.fromisoformat(each.findtext(stored, "")),
+            }
+            for each in listed
+        ]
+        root[:] = [each for each in root if each.tag != contents]
+        response_dict["body"] = ElementTree.tostring(root)

@@ -96,17 +96,18 @@ class Lane:
         Return False if another producer has changed one of them first. The caller must then poll and survey again.
         """
         blobs, pages = batch.pop("blobs", (b"", b"")), pages or {}
+        changed = {shard.id: shard for shard in shards}
         version = self._run(
             "plan",
             *blobs,
-            *map(msgspec.msgpack.encode, shards),
+            b"".join([len(each).to_bytes(4) + each for each in map(msgspec.msgpack.encode, changed.values())]),
             *pages.values(),
             **batch,
             **({"report": report.for_script()} if report else {}),
             sequence=self._sequence,
             version=self._version,
-            shards=[shard.id for shard in shards],
-            adds=any(shard.id not in self.shards for shard in shards),
+            shards=list(changed),
+            adds=not all(map(self.shards.__contains__, changed)),
             forget=forget,
             pages=list(pages),
         )
@@ -117,7 +118,7 @@ class Lane:
         if forget or pages:
             self._forgotten_version = version
         if version == self._version + 1:
-            self.shards.update((shard.id, shard) for shard in shards)
+            self.shards |= changed
             self._version = version
         self._catch_up(version)
         return True

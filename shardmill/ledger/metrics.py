@@ -110,13 +110,24 @@ class Report:
             "counts": dict(+self.counts),
             "latencies": dict(+self.latencies),
             "peaks": self.peaks,
-            "shards": self.shards,
+            "shards": _shards_for_script(self.shards),
             "exceptions": list(map(_for_script, self.incidents)),
         }
 
 
 def describe_lost_messages(name: str, messages: int) -> str:
     return f"{name}: {messages:,} of its messages vanished before they were read"
+
+
+def _shards_for_script(shards: Mapping[str, ShardCounts]) -> dict[str, Any]:
+    """A batch may have a thousand shards, so their figures are formatted and added up here and not by Redis."""
+    counts = shards.values()
+    sums = (sum(each.ingest for each in counts), sum(each.failed for each in counts), sum(each.size for each in counts))
+    return {
+        "names": list(shards),
+        "figures": [f"{each.ingest} {each.failed} {each.size} {each.lag}" for each in counts],
+        "total": "{} {} {} {}".format(*sums, max((each.lag for each in counts), default=0)),
+    }
 
 
 def _for_script(incident: Incident) -> dict[str, Any]:

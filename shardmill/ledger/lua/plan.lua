@@ -1,25 +1,28 @@
 -- Opens a batch and moves its shards' cursors in one step, or does neither: no byte is planned twice or left out.
 -- Refuses (0) if the producer has lost its lane, or has not seen the latest change to one of these shards.
--- Otherwise returns the shard table's new version. ARGV[3] is the plan, ARGV[4] the payload. The shards
--- follow, and then the pages of finished shards.
+-- Otherwise returns the shard table's new version. ARGV[3] is the plan, ARGV[4] the payload, and ARGV[5] the shards, each
+-- after its length. The pages of finished shards follow.
 local lane = keys.lane .. args.lane
 local held = redis.call('HMGET', lane, 'owner', 'sequence')
 if held[1] ~= args.owner or tonumber(held[2] or 0) ~= args.sequence then return 0 end
 if args.batch and redis.call('HEXISTS', keys.specs, args.spec) == 0 then return 0 end
-local host = redis.call('HMGET', keys.host, 'added', 'forgotten')
+local host = redis.call('HMGET', keys.host, 'added', 'forgotten', 'version')
 if args.adds and tonumber(host[1] or 0) > args.version then return 0 end
 -- A shard that has been forgotten leaves no entry in `changes`, so any of the producer's shards may be outdated.
 if tonumber(host[2] or 0) > args.version then return 0 end
-for _, id in ipairs(args.shards) do
+for _, id in ipairs(tonumber(host[3] or 0) > args.version and args.shards or {}) do
   if tonumber(redis.call('ZSCORE', keys.changes, id) or 0) > args.version then return 0 end
 end
 
 local version = redis.call('HINCRBY', keys.host, 'version', 1)
 if args.adds then redis.call('HSET', keys.host, 'added', version) end
+local shards, changes, score, offset = {}, {}, string.format('%d', version), 1
 for place, id in ipairs(args.shards) do
-  redis.call('HSET', keys.shards, id, ARGV[4 + place])
-  redis.call('ZADD', keys.changes, version, id)
+  shards[2 * place - 1], changes[2 * place - 1], changes[2 * place] = id, score, id
+  shards[2 * place], offset = struct.unpack('>I4c0', ARGV[5], offset)
 end
+call_for_all('HSET', keys.shards, shards)
+call_for_all('ZADD', keys.changes, changes)
 for _, id in ipairs(args.forget) do
   redis.call('HDEL', keys.shards, id)
   redis.call('ZREM', keys.changes, id)
@@ -27,7 +30,7 @@ for _, id in ipairs(args.forget) do
 end
 if #args.forget + #args.pages > 0 then redis.call('HSET', keys.host, 'forgotten', version) end
 for place, name in ipairs(args.pages) do
-  local page = ARGV[4 + #args.shards + place]
+  local page = ARGV[5 + place]
   if #page > 0 then
     redis.call('HSET', keys.finished, name, page)
     redis.call('ZADD', keys.finished_pages, 0, name)

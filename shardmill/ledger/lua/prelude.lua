@@ -40,6 +40,17 @@ local function planned_batches()
   return planned
 end
 
+-- Calls a command with a list of any length. One call for many values is several times faster than a call for each,
+-- but Lua can unpack only a few thousand at a time.
+local function call_for_all(command, key, values)
+  local replies = {}
+  for first = 1, #values, 2000 do
+    local reply = redis.call(command, key, unpack(values, first, math.min(first + 1999, #values)))
+    for place, each in ipairs(type(reply) == 'table' and reply or {}) do replies[first + place - 1] = each end
+  end
+  return replies
+end
+
 local function open_batch(id, lane, spec, plan, payload)
   redis.call('SADD', keys.open, id)
   redis.call('HSET', keys.batch .. id, 'plan', plan, 'payload', payload, 'spooled', #payload, 'spec', spec,
@@ -64,22 +75,33 @@ local function raise_peak(key, name, value)
   if value > tonumber(redis.call('HGET', key, name) or 0) then redis.call('HSET', key, name, value) end
 end
 
-local function add_shard(figures, ingest, failed, size, lag)
-  local a, b, c, d = string.match(figures or '0 0 0 0', '(%d+) (%d+) (%d+) (%d+)')
+local function add_shard(old, new)
+  local a, b, c, d = string.match(old or '0 0 0 0', '(%d+) (%d+) (%d+) (%d+)')
+  local ingest, failed, size, lag = string.match(new, '(%d+) (%d+) (%d+) (%d+)')
   return string.format('%d %d %d %d', a + ingest, b + failed, c + size, math.max(tonumber(d), tonumber(lag)))
 end
 
 -- Adds figures per shard to a period. A period lists up to 2,000 shards, and adds up the rest under the name ''. To
 -- bound Redis's memory, a period with many shards expires sooner: `budget` is the number of entries kept in all.
+-- `shards` has their `names`, their `figures` as they are stored, and the `total` of those.
 local function record_shards(shards, second, period, budget, longest)
   local key = keys.metrics .. 'shards:' .. period .. ':' .. math.floor(second / period)
-  local named = redis.call('HLEN', key)
-  for name, new in pairs(shards) do
-    local old = redis.call('HGET', key, name)
-    if not old and named >= 2000 then
-      name, old = '', redis.call('HGET', key, '')
+  local named, fields, unnamed = redis.call('HLEN', key), {}, {}
+  for place, old in ipairs(call_for_all('HMGET', key, shards.names)) do
+    local new = shards.figures[place]
+    if old or named < 2000 then
+      named = named + (old and 0 or 1)
+      fields[#fields + 1] = shards.names[place]
+      fields[#fields + 1] = old and add_shard(old, new) or new
+    else
+      unnamed[#unnamed + 1] = new
     end
-    named = named + redis.call('HSET', key, name, add_shard(old, unpack(new)))
+  end
+  call_for_all('HSET', key, fields)
+  if #unnamed > 0 then
+    local rest = redis.call('HGET', key, '')
+    for _, new in ipairs(#fields == 0 and {shards.total} or unnamed) do rest = add_shard(rest, new) end
+    named = named + redis.call('HSET', key, '', rest)
   end
   redis.call('EXPIREAT', key, second + math.min(longest, math.floor(budget / named * period)))
 end
@@ -132,7 +154,7 @@ local function record(lane, report)
       raise_peak(minute, 'max:' .. name, value)
       raise_peak(rolled, 'max:' .. name, value)
     end
-    if next(report.shards) then
+    if #report.shards.names > 0 then
       record_shards(report.shards, second, 60, 70000, 2 * DAY)
       record_shards(report.shards, second, 3600, 52000, 31 * DAY)
     end

@@ -61,13 +61,13 @@ class Catalog:
         """Return the objects' shard ids, each with whether the ledger did not know the object."""
         bucket, lane, found = self._bucket.name, self._reading.lane, {}
         ids = [shard_id(bucket, version) for version in objects]
-        unknown = (shard_name(bucket, each.key) for id, each in zip(ids, objects, strict=True) if not self._shard(id))
-        entries = self._ledger.finished(unknown)
+        unknown = [each for id, each in zip(ids, objects, strict=True) if id not in self._shards]
+        entries = self._ledger.finished([shard_name(bucket, each.key) for each in unknown])
         for id, version in zip(ids, objects, strict=True):
             shard, found[id] = self._shard(id), False
             if self._is_too_old(version):
                 continue
-            if shard is None and (encoded := entries.get(name := shard_name(bucket, version.key))):
+            if shard is None and entries and (encoded := entries.get(name := shard_name(bucket, version.key))):
                 entry = decode_finished(encoded)
                 if entry.is_of(version) and (entry.is_read_by(lane) or self._is_outside_window(entry)):
                     continue
@@ -75,10 +75,8 @@ class Catalog:
                 self.store(entry.as_shard(bucket, version.key))
                 shard = self._shard(id)
             if shard is None or shard.gone:
-                shard, found[id] = (
-                    self._admit(replace(shard, found=time.time(), gone=0) if shard else None, version),
-                    True,
-                )
+                shard = replace(shard, found=time.time(), gone=0) if shard else new_shard(id, bucket, version)
+                shard, found[id] = self._admit(shard, version), True
             if shard and version.stored_at < self.skips_before and LIVE not in shard.cursors:
                 self.store(replace(shard, begins=EVERYTHING, cursors={**shard.cursors, LIVE: EVERYTHING}))
             elif shard and unread_bytes(shard, shard.cursors.get(lane, 0)):
@@ -134,11 +132,10 @@ class Catalog:
     def _shard(self, id: str) -> Shard | None:
         return self._changed.get(id) or self._shards.get(id)
 
-    def _admit(self, returned: Shard | None, version: Version) -> Shard | None:
+    def _admit(self, shard: Shard, version: Version) -> Shard | None:
         """Add an object that is new or has come back. It goes on where its previous version had got to, if it begins
         with the same bytes.
         """
-        shard = returned or new_shard(self._bucket.name, version)
         if self._latest is None:
             by_age = sorted({**self._shards, **self._changed}.values(), key=lambda each: each.found)
             self._latest = {each.name: each.id for each in by_age if each.mark}

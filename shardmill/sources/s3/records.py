@@ -24,9 +24,8 @@ def shard_name(bucket: str, key: str) -> str:
     return f"s3://{bucket}/{key}"
 
 
-def new_shard(bucket: str, version: Version) -> Shard:
-    name, mark = shard_name(bucket, version.key), msgspec.msgpack.encode(version)
-    return Shard(shard_id(bucket, version), name, time.time(), version.size, mark=mark)
+def new_shard(id: str, bucket: str, version: Version) -> Shard:
+    return Shard(id, shard_name(bucket, version.key), time.time(), version.size, mark=msgspec.msgpack.encode(version))
 
 
 def unread_bytes(shard: Shard, cursor: int) -> int:
@@ -69,9 +68,8 @@ class FinishedObject(msgspec.Struct, frozen=True, array_like=True, gc=False):
     def as_shard(self, bucket: str, key: str) -> Shard:
         version = Version(key, self.etag, self.size, "", self.length, self.stored_at, self.head, self.part_size)
         size = self.size if self.length is None else self.length
-        return replace(
-            new_shard(bucket, version), size=size, cursors=self.cursors, begins=self.begins, layout=self.layout
-        )
+        shard = new_shard(shard_id(bucket, version), bucket, version)
+        return replace(shard, size=size, cursors=self.cursors, begins=self.begins, layout=self.layout)
 
 
 decode_finished = msgspec.msgpack.Decoder(FinishedObject).decode
