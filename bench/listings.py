@@ -81,6 +81,14 @@ def memory(producer: int, server: Redis) -> str:
     return f"The producer takes {peak_megabytes(producer):.0f} MB at most, and Redis {redis:.0f} MB"
 
 
+def finished_entries(server: Redis, objects: int) -> str:
+    """Only the list of finished shards grows without bound, as the shard table keeps the latest few thousand."""
+    client = server.client
+    listed = objects - sum(map(client.hlen, client.keys("*:shards")))
+    size = sum(client.memory_usage(key, samples=0) for key in client.keys("*:finished*"))
+    return f"Each of the {listed:,} objects that have left the shard table takes {size / max(1, listed):.0f} bytes"
+
+
 def objects(wanted: int, *, reads: bool) -> str:
     """Unless it `reads` them, the job skips the objects with `start: end`, which records each of them all the same."""
     port, count, listings = free_port(), multiprocessing.Value("q", wanted), multiprocessing.Value("q", 0)
@@ -103,7 +111,7 @@ def objects(wanted: int, *, reads: bool) -> str:
         return (
             f"{wanted:,} objects are {'read' if reads else 'listed'} in {taken:.0f} s, with {cpu:.0f} s of the "
             f"producer's CPU. {memory(producer.pid, server)}. A poll makes {requests:.1f} requests, and a new object "
-            f"is delivered in {time.monotonic() - began:.1f} s"
+            f"is delivered in {time.monotonic() - began:.1f} s. {finished_entries(server, wanted + 1)}"
         )
 
 

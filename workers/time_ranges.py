@@ -40,5 +40,5 @@ class TimeRanges:
         """Return the position in the shard that follows the slice, or the piece's end if the source does not say."""
         piece, length = span.piece, span.offset + len(span.data)
         if span.framed:
-            return span.framed.message_at(length - 1)[0] + 1
+            return span.framed.position_after(length) or piece.end
         return min(piece.end, piece.start + length) if self._work.source.has_byte_offsets else piece.end
