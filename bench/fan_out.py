@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class Input:
     feed: Callable[[], None] | None = None
     """For a followed job: writes the input while the job runs."""
     store: Redis | None = None
+    is_private: bool = False
+    """True if the producer reads for the workers, as it does when they cannot see its files."""
 
 
 @dataclass
@@ -80,6 +82,10 @@ def followed_writer(bench: Bench) -> Input:
             bench.job.append("in/a.log", part)
 
     return Input({}, 60, feed)
+
+
+def followed_private_writer(bench: Bench) -> Input:
+    return replace(followed_writer(bench), is_private=True)
 
 
 def redis_stream(bench: Bench) -> Input:
@@ -136,6 +142,7 @@ def _objects(bench: Bench, parts: list[bytes], blocks: int, suffix: str) -> Inpu
 INPUTS: list[Callable[[Bench], Input]] = [
     *(plain_file, long_backlog, gzip_files, redis_stream, kafka),
     *(s3_archives, s3_objects_of_500_kb, s3_objects_of_50_kb, followed_backlog, followed_writer),
+    followed_private_writer,
 ]
 
 
@@ -189,6 +196,7 @@ def fan_out(make: Callable[[Bench], Input], rules: str, block: bytes) -> str:
         pids = [server.process.pid, given.store.process.pid if given.store else server.process.pid, *workers]
         before, events = list(map(cpu_seconds, pids)), given.blocks * block.count(b"\n")
         stack.enter_context(removing_parts(job.folder / "parts"))
+        job.env["WITHOUT_REFERENCES"] = "1" * given.is_private
         follow = ["--follow"] * bool(given.feed)
         producer = job.start(*_TIMED_PRODUCER, *follow, program=sys.executable)
         if given.feed:
