@@ -8,11 +8,12 @@ from typing import IO, ClassVar, Literal
 
 import msgspec
 
+from shardmill.core.event_columns import COLLECTED_BYTES, estimate_size, row_groups
 from shardmill.core.events import encode_lines
 from shardmill.core.settings import BadSetting
 from shardmill.errors import Unavailable
 from sinks.encoding.columns import EXTRA
-from sinks.encoding.encoders import Compression, Encoder, Format
+from sinks.encoding.encoders import Compression, Encoder, Format, Packed, Packer
 from sinks.encoding.templates import Template
 from sinks.protocol import Delivery, Target
 
@@ -70,53 +71,68 @@ class PartsDraft:
         self._encoder, self._save_part, self._size = encoder, save_part, 0
         self._name = part_name(delivery, encoder.suffix)
         self._folders_of = folders.renderer(delivery.clock) if folders.text else None
-        self._arrow_slices = None if folders.text else encoder.new_arrow_slices()
+        self._packer = None if encoder.format == "jsonl" else Packer(encoder)
+        self._waiting: defaultdict[str, list[object]] = defaultdict(list)
+        self._waiting_bytes = 0
         self._staged = sqlite3.connect("")  # SQLite uses an unlinked file, so a crash leaves nothing behind.
         self._staged.executescript(
-            "PRAGMA page_size = 16384; CREATE TABLE lines (folder TEXT, lines BLOB); CREATE INDEX i ON lines (folder)"
+            "PRAGMA page_size = 16384; CREATE TABLE chunks (folder TEXT, names BLOB, rows INTEGER, data BLOB);"
+            "CREATE INDEX i ON chunks (folder)"
         )
 
     def add(self, events: Sequence[object]) -> None:
         if not events:
             return
-        rows: list[tuple[str, bytes | None]]
-        if size := self._arrow_slices and self._arrow_slices.add(events):
-            rows = [("", None)]  # These events are kept as Arrow data, from which their JSON can be made again.
-        elif self._folders_of:
-            lines, by_folder = encode_lines(events), defaultdict(list)
-            for folder, line in zip(self._folders_of(lines), lines[:-1].split(b"\n"), strict=True):
-                by_folder[folder].append(line)
-            size, rows = len(lines), [(f"{folder}/", b"\n".join([*group, b""])) for folder, group in by_folder.items()]
+        folders = self._folders_of(events) if self._folders_of else [""]
+        if folders.count(folders[0]) == len(folders):
+            self._waiting[folders[0]] += events
         else:
-            lines = encode_lines(events)
-            size, rows = len(lines), [("", lines)]
-        self._size += size
-        try:
-            self._staged.executemany("INSERT INTO lines VALUES (?, ?)", rows)
-        except sqlite3.OperationalError as error:
-            raise Unavailable(f"Unavailable: cannot stage the batch in the temporary folder: {error}") from None
+            for folder, event in zip(folders, events, strict=True):
+                self._waiting[folder].append(event)
+        self._waiting_bytes += estimate_size(events) if self._packer else COLLECTED_BYTES
+        if self._waiting_bytes >= COLLECTED_BYTES:
+            self._stage()
 
     def publish(self) -> int:
-        for (folder,) in self._staged.execute("SELECT DISTINCT folder FROM lines ORDER BY folder"):
-            write = partial(self._encoder.write, chunks=partial(self._chunks, folder), arrow_slices=self._arrow_slices)
-            self._save_part(folder + self._name, write)
+        self._stage()
+        for (folder,) in self._staged.execute("SELECT DISTINCT folder FROM chunks ORDER BY folder"):
+            path = f"{folder}/{self._name}" if self._folders_of else self._name
+            self._save_part(path, partial(self._encoder.write, chunks=partial(self._chunks, folder)))
         return self._size
 
     def close(self) -> None:
-        if self._arrow_slices:
-            self._arrow_slices.close()
+        self._waiting.clear()
         self._staged.close()
 
-    def _chunks(self, folder: str, skip: int = 0) -> Iterator[bytes]:
-        """Yield one partition's JSON Lines, without the events of the first `skip` calls to `add`."""
-        pieces, size = [], 0
-        query = "SELECT rowid, lines FROM lines WHERE folder = ? AND rowid > ? ORDER BY rowid"
-        for row, lines in self._staged.execute(query, (folder, skip)):
-            if self._arrow_slices and lines is None:
-                lines = self._arrow_slices.lines(row - 1)
-            pieces.append(lines)
-            if (size := size + len(lines)) >= _CHUNK_BYTES:
-                yield b"".join(pieces)
-                pieces, size = [], 0
-        if pieces:
-            yield b"".join(pieces)
+    def _stage(self) -> None:
+        rows = (self._row(folder, group) for folder, events in self._waiting.items() for group in row_groups(events))
+        try:
+            self._staged.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?)", rows)
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"Unavailable: cannot stage the batch in the temporary folder: {error}") from None
+        self._waiting.clear()
+        self._waiting_bytes = 0
+
+    def _row(self, folder: str, events: Sequence[object]) -> tuple[str, bytes | None, int, bytes]:
+        if packed := self._packer and self._packer.pack(events):
+            self._size += estimate_size(events)
+            return folder, msgspec.json.encode(packed.names), packed.rows, packed.data
+        self._size += len(lines := encode_lines(events))
+        return folder, None, len(events), lines
+
+    def _chunks(self, folder: str) -> Iterator[bytes | Packed]:
+        """Yield one partition's events. Short runs of JSON Lines are joined."""
+        lines = bytearray()
+        query = "SELECT names, rows, data FROM chunks WHERE folder = ? ORDER BY rowid"
+        for names, rows, data in self._staged.execute(query, (folder,)):
+            if lines and (names or len(lines) + len(data) > _CHUNK_BYTES):
+                yield bytes(lines)
+                lines.clear()
+            if names:
+                yield Packed(msgspec.json.decode(names), rows, data)
+            elif len(data) < _CHUNK_BYTES:
+                lines += data
+            else:
+                yield data
+        if lines:
+            yield bytes(lines)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from shardmill.core.event_columns import COLLECTED_BYTES, estimate_size
 from shardmill.logstore.arrow import pa, pc
 from shardmill.logstore.layout import TIME, common_kinds, fits_column
 from shardmill.logstore.manifest import Manifest, StagedPart, open_manifest, staging_folder
@@ -18,7 +19,6 @@ COLUMNS_FOR_COMMON_FIELDS = 400
 """Columns beyond `COLUMNS_FOR_ANY_FIELD` are reserved for fields that a tenth of the events have, so that many rare
 names cannot use them all up.
 """
-_SLICES_AT_ONCE = 4
 _HOURLY_UP_TO = 3 * 86400
 """With a retention up to this long, partitions are hours and not days, because a partition expires only as a whole."""
 _FULL_BATCH_BYTES = 2 << 20
@@ -36,7 +36,7 @@ class BatchWriter:
         self._hourly = retention is not None and retention <= _HOURLY_UP_TO
         self._builder = TableBuilder(self._assign_columns, clock)
         self._waiting: list[object] = []
-        self._slices = 0
+        self._waiting_bytes = 0
         self._buffer = RowGroupBuffer()
         self._kinds: dict[str, str] = {}
         self._staged: list[StagedPart] = []
@@ -56,12 +56,9 @@ class BatchWriter:
         return sum(each.contents.size for each in self._staged)
 
     def add(self, events: Sequence[object]) -> None:
-        """Events of one class from several calls are converted together, since each call to Arrow has a fixed cost."""
-        if self._waiting and events and type(events[0]) is not type(self._waiting[0]):
-            self._convert()
         self._waiting += events
-        self._slices += 1
-        if self._slices >= _SLICES_AT_ONCE:
+        self._waiting_bytes += estimate_size(events)
+        if self._waiting_bytes >= COLLECTED_BYTES:
             self._convert()
 
     def publish(self) -> None:
@@ -82,7 +79,7 @@ class BatchWriter:
                 path.unlink()
 
     def _convert(self) -> None:
-        events, self._waiting, self._slices = self._waiting, [], 0
+        events, self._waiting, self._waiting_bytes = self._waiting, [], 0
         if not events:
             return
         first = self._count

@@ -7,9 +7,10 @@ from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any
 
-from msgspec import DecodeError, Raw, defstruct, field, json, structs
+from msgspec import DecodeError, Raw, Struct, defstruct, field, json, structs
 
-from shardmill.core.events import decode_event, encode_lines, is_string, text_of
+from shardmill.core.event_columns import is_plain_struct
+from shardmill.core.events import decode_event, encode_lines, is_string
 
 EXTRA = "__extra__"
 NULL = Raw(b"null")
@@ -20,17 +21,42 @@ Column = list[str | None]
 
 decode_events = json.Decoder(dict[str, Raw]).decode_lines
 _decode_strings = json.Decoder(list[str | None]).decode
+_decode_string = json.Decoder(str).decode
 _encode = json.Encoder().encode
 
 
-def texts(values: Sequence[Raw]) -> Column:
+def texts(values: Sequence[object]) -> Column:
     """Return JSON values as text: a string unquoted, `null` as None, and any other value as it was written."""
     with suppress(DecodeError):
         return _decode_strings(_encode(values))
-    lines = encode_lines(values)
-    if b'"' not in lines:
-        return [None if text == "null" else text for text in lines[:-1].decode().split("\n")]
-    return list(map(_text, values))
+    written = encode_lines(values)[:-1].decode().split("\n")
+    return [None if text == "null" else _string(text) if text[0] == '"' else text for text in written]
+
+
+def field_texts(events: Sequence[Any], names: Sequence[str]) -> list[Column]:
+    """Return one column of text for each of `names`."""
+    if kind := struct_class(events):
+        attributes = dict(zip(kind.__struct_encode_fields__, kind.__struct_fields__, strict=True))
+        return [
+            texts(list(map(attrgetter(attributes[name]), events))) if name in attributes else [None] * len(events)
+            for name in names
+        ]
+    return read_fields(encode_lines(events), names)
+
+
+def read_fields(lines: bytes, names: Sequence[str]) -> list[Column]:
+    """Return one column of text for each of `names`."""
+    distinct = tuple(dict.fromkeys(names))
+    if (columns := read_known(lines, distinct, None)) is None:
+        events = decode_events(lines)
+        columns = [texts(take(events, name)) for name in distinct]
+    return [columns[distinct.index(name)] for name in names]
+
+
+def struct_class(events: Sequence[object]) -> type[Struct] | None:
+    """The class of all the events, if they have one whose attributes are their fields."""
+    kinds = set(map(type, events))
+    return kind if len(kinds) == 1 and is_plain_struct(kind := kinds.pop()) else None
 
 
 def take(events: Sequence[dict[str, Raw]], name: str) -> list[Raw]:
@@ -110,8 +136,8 @@ def _remaining_fields(events: Sequence[dict[str, Raw]]) -> Column:
     return [_encode(event).decode() if event else None for event in events]
 
 
-def _text(value: Raw) -> str | None:
+def _string(written: str) -> str:
     try:
-        return None if value == NULL else text_of(value)
-    except ValueError:  # Half a surrogate pair cannot be encoded as UTF-8, so such a string keeps its JSON escapes.
-        return str(value, "utf-8")
+        return _decode_string(written) if "\\" in written else written[1:-1]
+    except DecodeError:  # Half a surrogate pair cannot be encoded as UTF-8, so such a string keeps its JSON escapes.
+        return written

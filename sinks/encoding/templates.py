@@ -10,7 +10,8 @@ from urllib.parse import quote
 
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import expand
-from sinks.encoding.columns import Column, decode_events, read_known, take, texts
+from sinks.encoding.columns import field_texts
+from sinks.encoding.columns import read_fields as read_fields
 from sinks.encoding.times import read_time
 
 TIME_FIELDS = ("__time__", "@timestamp")
@@ -82,8 +83,8 @@ class Template:
         self._fields = [field for _, field, _ in self._pieces if field]
         self._has_time = any(time_format for _, _, time_format in self._pieces)
 
-    def renderer(self, clock: float) -> Callable[[bytes], list[str]]:
-        """Return a function that takes JSON Lines and gives the name for each event."""
+    def renderer(self, clock: float) -> Callable[[bytes | Sequence[object]], list[str]]:
+        """Return a function that takes events, or their JSON Lines, and gives the name for each."""
         pieces = [(expand(fixed), field, time_format) for fixed, field, time_format in self._pieces]
         fields = (*self._fields, *(TIME_FIELDS if self._has_time else ()))
 
@@ -97,20 +98,14 @@ class Template:
                 )
             return "/".join(map(_shortened, self._fold(name).split("/")))
 
-        def names(lines: bytes) -> list[str]:
-            rows = list(zip(*read_fields(lines, fields), strict=True)) if fields else [()] * lines.count(b"\n")
+        def names(events: bytes | Sequence[object]) -> list[str]:
+            if not fields:
+                return [render(())] * (events.count(b"\n") if isinstance(events, bytes) else len(events))
+            columns = read_fields(events, fields) if isinstance(events, bytes) else field_texts(events, fields)
+            rows = list(zip(*columns, strict=True))
             return list(map({row: render(row) for row in set(rows)}.__getitem__, rows))
 
         return names
-
-
-def read_fields(lines: bytes, names: Sequence[str]) -> list[Column]:
-    """Return one column of text for each of `names`."""
-    distinct = tuple(dict.fromkeys(names))
-    if (columns := read_known(lines, distinct, None)) is None:
-        events = decode_events(lines)
-        columns = [texts(take(events, name)) for name in distinct]
-    return [columns[distinct.index(name)] for name in names]
 
 
 def _shortened(name: str) -> str:

@@ -5,7 +5,8 @@ import json
 import os
 import resource
 import signal
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from unittest.mock import patch
 
 import duckdb
 import pyarrow as pa
@@ -24,7 +25,11 @@ from shardmill.testing import TargetContract, TargetStore
 from shardmill.testing.target_contract import sample
 from shardmill.testing.writing import CLOCK, build, write
 from sinks.encoding.columns import tabulate
+from sinks.encoding.csv_text import _without_formula, csv_rows
+from sinks.encoding.encoders import Packer
 from sinks.encoding.templates import split_path
+from sinks.parts import PartsDraft
+from sinks.protocol import Delivery
 from tests.support import figures, text
 
 JSON_VALUES = (
@@ -174,19 +179,43 @@ _SHAPES = [
 ]
 
 
-@trials(max_examples=150, derandomize=True)
+def encoded_part(section, slices):
+    target, file = build({"type": "files", "path": "out", **section}), io.BytesIO()
+    delivery, folders = Delivery(None, "default", "b1", 1, CLOCK), split_path("out", "path")[1]
+    with closing(PartsDraft(delivery, target.encoder, folders, lambda name, write: write(file))) as draft:
+        for events in slices:
+            draft.add(events)
+        draft.publish()
+    return pq.ParquetFile(file).read() if section["format"] == "parquet" else file.getvalue()
+
+
+@trials(max_examples=200, derandomize=True, deadline=None)
 @given(
     st.lists(st.one_of([st.lists(shape, min_size=1, max_size=3) for shape in _SHAPES]), min_size=1, max_size=3),
-    st.sampled_from([{}, {"columns": ["a", "z"]}, {"columns": ["b"], "other_fields": "drop"}]),
+    st.sampled_from([{}, {}, {"columns": ["a", "b", "z"]}, {"columns": ["b"], "other_fields": "drop"}]),
+    st.sampled_from(["csv", "parquet"]),
 )
-def test_parquet_is_the_same_from_events_as_from_their_json(slices, section):
-    encoder = build({"type": "files", "path": "out", "format": "parquet", **section}).encoder
-    arrow, lines = encoder.new_arrow_slices(), list(map(encode_lines, slices))
-    direct, from_json = io.BytesIO(), io.BytesIO()
-    kept = [arrow.lines(index) if arrow.add(events) else lines[index] for index, events in enumerate(slices)]
-    encoder.write(direct, lambda skip=0: kept[skip:], arrow)
-    encoder.write(from_json, lambda skip=0: lines[skip:], None)
-    assert pq.ParquetFile(direct).read().equals(pq.ParquetFile(from_json).read())
+def test_a_part_is_the_same_whatever_the_form_of_its_events_and_whether_they_are_packed(slices, settings, format):
+    section, slices = {"format": format, **settings}, [events * 50 for events in slices]
+    as_json = [list(map(Raw, encode_lines(events).split(b"\n")[:-1])) for events in slices]
+    packed = encoded_part(section, slices)
+    assert packed == encoded_part(section, as_json)
+    with patch.object(Packer, "pack", return_value=None):
+        assert packed == encoded_part(section, slices)
+
+
+@given(st.lists(st.tuples(*[st.none() | st.text('-=+@1.e,"\r\n\t \x1c\u3000a', max_size=4)] * 2), min_size=1))
+def test_csv_is_what_the_standard_library_writes_once_formulas_are_marked(table):
+    for width in (1, 2):
+        expected = io.StringIO()
+        csv.writer(expected).writerows([_without_formula(cell or "") for cell in row[:width]] for row in table)
+        assert csv_rows(list(map(list, zip(*table, strict=True)))[:width]) == expected.getvalue().encode()
+
+
+def test_fields_that_were_packed_keep_their_columns_in_a_later_flood_of_names(out):
+    events = [{"rare": "1"}, *sample(3000, padding=500), *({f"key{n}": "v", "RARE": "2"} for n in range(700))]
+    put(out, events, format="parquet")
+    assert Folder(out).events() == json.loads(b"[%b]" % b",".join(encode_lines(events).splitlines()))
 
 
 _Sparse = defstruct("Sparse", [(name, object, None) for name in "abc"], omit_defaults=True)
@@ -201,8 +230,8 @@ _Sparse = defstruct("Sparse", [(name, object, None) for name in "abc"], omit_def
     ],
 )
 def test_other_fields_in_parquet_keep_their_order_and_their_escapes(out, events, expected):
-    put(out, events, format="parquet", columns=["a"])
-    assert [row["__extra__"] for row in rows(out)] == expected
+    put(out, events * 50, format="parquet", columns=["a"])
+    assert [row["__extra__"] for row in rows(out)] == expected * 50
 
 
 def test_a_part_larger_than_a_row_group_has_each_event_once_and_in_order(out):
