@@ -1,17 +1,19 @@
 """The records of a slice between decoding and the rules, in whichever form they were decoded."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import compress
-from typing import NamedTuple
+from itertools import compress, repeat
+from typing import Any, NamedTuple, cast
 
 from shardmill.core.dead_letters import Stage
-from shardmill.core.events import Event, parse_event, text_of
+from shardmill.core.events import Event, encode_lines, parse_event, text_of
 from shardmill.formats.lines import BadRecord, Decoded, JsonLines, Text
 from shardmill.rules import Context, Outcome, Program
 from shardmill.rules.optimize.json_shapes import Structs
+from shardmill.rules.runtime.outcome import Failure
+from sinks.encoding.columns import Column, read_known, texts
 
 StrictDecoder = Callable[[bytes], Decoded | Structs | None]
 """Decodes faster than a format does, but returns None unless every record is in the usual form."""
@@ -69,6 +71,9 @@ class Records:
             del offsets[index], records[index]
         return offsets, records
 
+    def fail_in_rules(self, failures: Iterable[Failure]) -> None:
+        self.failed += [Failed(self.places[each.index], "rules", each.reason, each.line) for each in failures]
+
     def keep(self, wanted: Sequence[object]) -> None:
         if all(wanted):
             return
@@ -77,6 +82,7 @@ class Records:
             self.decoded = {name: list(compress(column, wanted)) for name, column in self.decoded.items()}
         elif isinstance(self.decoded, Structs):
             self.decoded.records = list(compress(self.decoded.records, wanted))
+            self.decoded.lines = list(compress(self.decoded.lines, wanted))
         else:
             self.decoded = list(compress(self.decoded, wanted))
 
@@ -84,13 +90,17 @@ class Records:
         """Each record's text for a field, where `a.b` may reach into JSON."""
         if isinstance(self.decoded, dict):
             return self.decoded.get(name) or [""] * len(self.places)
-        if not isinstance(self.decoded, Structs):
-            return [_field_text(event, name) for event in self.decoded]
-        outer, _, inner = name.partition(".")
-        if not inner:
-            return self.decoded.texts(name)
-        pairs = zip(self.decoded.column(name), self.decoded.texts(outer), strict=True)
-        return [_inner_text(around, inner) if own is None else text_of(own) for own, around in pairs]
+        column, (outer, _, inner) = self._values(name), name.partition(".")
+        if inner and None in column:
+            nested = _members(self._values(outer), inner)
+            column = [inside if own is None else own for own, inside in zip(column, nested, strict=True)]
+        found = column if set(map(type, column)) == {str} else texts(column)
+        return cast(list[str], found) if all(found) else [text or "" for text in found]
+
+    def _values(self, name: str) -> list[Any]:
+        if isinstance(self.decoded, Structs):
+            return self.decoded.column(name)
+        return list(map(dict.get, cast(list[Event], self.decoded), repeat(name)))
 
     def joined(self, names: Sequence[str]) -> Sequence[str]:
         """The texts of several fields, with a space between them."""
@@ -116,15 +126,19 @@ class Records:
         return program.run_events(self.decoded, context)
 
 
-def _field_text(event: Event, name: str) -> str:
-    if name in event:
-        return text_of(event[name])
-    outer, _, inner = name.partition(".")
-    return _inner_text(text_of(event[outer]), inner) if outer in event else ""
+def _members(documents: list[Any], name: str) -> Column:
+    """The text of a member of each document. `a.b` may reach further in, and a document may be a string of JSON."""
+    if documents and "." not in name and (columns := read_known(encode_lines(documents), (name,), None)):
+        return columns[0]
+    return [_inner_text(text or "", name) for text in texts(documents)]
 
 
 def _inner_text(document: str, name: str) -> str:
     try:
-        return _field_text(parse_event(document), name)
+        event = parse_event(document)
     except ValueError:
         return ""
+    outer, _, inner = name.partition(".")
+    if name in event:
+        return text_of(event[name])
+    return _inner_text(text_of(event[outer]), inner) if outer in event else ""

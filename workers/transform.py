@@ -54,45 +54,31 @@ class Transform:
         year = (self._source.time and self._source.time.year) or None
         context = Context(context.clock, context.batch, context.first_record, piece.modified, year)
         self._times_seen = ANY_TIME
-        if outcome := self._run_plain_lines(piece, form, data, context):
-            records, bad, taken = Records([], outcome.records, range(outcome.records), []), [], 0
-        else:
-            records = Records.decode(form, data, partial(self._decode_json_lines, piece, form))
-            bad = self._leave_out_undecodable(records, piece, data)
-            taken = self._select(records, piece)
-            doubtful = self._set_times(records, piece, self._source.time) if self._source.time else []
-            origin = {_HOST: self._batch.hostname, _PATH: piece.name} if self._source.origin else {}
-            for name, value in (*self._source.shard_fields(piece.name).items(), *origin.items()):
-                records.set_column(name, [value] * len(records.places), overwrite=False)
-            outcome = records.run(self._program, context)
-            for change, text in doubtful:
-                outcome.warn(CLOCK_WARNINGS[change], None, text)
-        ingest, scanned = len(records.places) + len(records.failed) + len(bad), records.count + len(records.undecodable)
+        records = Records.decode(form, data, partial(self._decode_json_lines, piece, form))
+        bad = self._leave_out_undecodable(records, piece, data)
+        taken = self._select(records, piece)
+        doubtful = self._set_times(records, piece, self._source.time) if self._source.time else []
+        origin = {_HOST: self._batch.hostname, _PATH: piece.name} if self._source.origin else {}
+        for name, value in (*self._source.shard_fields(piece.name).items(), *origin.items()):
+            records.set_column(name, [value] * len(records.places), overwrite=False)
+        outcome = records.run(self._program, context)
+        for change, text in doubtful:
+            outcome.warn(CLOCK_WARNINGS[change], None, text)
+        ingest = len(records.places) + len(records.failed) + len(bad)
+        records.fail_in_rules(outcome.failures)
         letters = [letter_for(piece, offset + at, record, "decode", reason) for at, record, reason in bad]
-        records.failed += [
-            Failed(records.places[each.index], "rules", each.reason, each.line) for each in outcome.failures
-        ]
         if records.failed:
             offsets, raw = records.locate(form, data)
-            letters += [
-                letter_for(piece, offset + offsets[place], raw[place], stage, reason, line)
-                for place, stage, reason, line in records.failed
-            ]
+            for place, stage, reason, line in records.failed:
+                letters.append(letter_for(piece, offset + offsets[place], raw[place], stage, reason, line))
             letters.sort(key=attrgetter("offset"))
+        scanned = records.count + len(records.undecodable)
         return Transformed(outcome, ingest, letters, scanned, taken, self._times_seen)
-
-    def _only_runs(self, piece: Piece) -> bool:
-        """Whether the records go to the rules exactly as they were decoded, with none removed and no field added."""
-        return not (self._added or piece.covered)
-
-    def _run_plain_lines(self, piece: Piece, form: Text, data: bytes, context: Context) -> Outcome | None:
-        is_plain = type(form) is Text and form.encoding == "utf-8" and self._only_runs(piece)
-        return self._program.run_lines("message", data, context) if is_plain else None
 
     def _decode_json_lines(self, piece: Piece, form: Text, data: bytes) -> Structs | list[Event] | None:
         lines = None if piece.layout.bare_returns else self._source.json_lines(form, data)
         if lines is not None and _is_utf8(lines):
-            return self._program.decode_json_lines(lines, self._added, only_to_run=self._only_runs(piece))
+            return self._program.decode_json_lines(lines, self._added)
         return None
 
     def _leave_out_undecodable(self, records: Records, piece: Piece, data: bytes) -> list[BadRecord]:
@@ -135,14 +121,14 @@ class Transform:
         column = times.texts
         if None in times.distinct:
             if not (piece.covered and self._batch.again):
-                self._fail_untimed(records, reader, times)
+                self._fail_untimed(records, reader, values, times)
             records.keep(column)
             column = list(filter(None, column))
         records.set_column(_TIME, column, overwrite=True)
         return reader.clock_changes(values)
 
-    def _fail_untimed(self, records: Records, reader: TimeReader, times: TimeColumn) -> None:
-        names, values = " ".join(reader.fields), records.joined(reader.fields)
+    def _fail_untimed(self, records: Records, reader: TimeReader, values: Sequence[str], times: TimeColumn) -> None:
+        names = " ".join(reader.fields)
         for index in compress(count(), map(not_, times.texts)):
             cause = reader.why_unreadable(values[index])
             ending = f": {cause}" if cause else "" if values[index] else ", which is missing or empty"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pcre2  # type: ignore[import-untyped, unused-ignore]
 from msgspec import UNSET, UnsetType
 
+from shardmill.core.regex.columns import search_column
 from shardmill.core.settings import BadSetting, Settings
 from shardmill.core.times.parser import TimeParser
 from shardmill.core.times.reference import Reference
@@ -126,10 +127,7 @@ class TimeReader:
         return ""
 
     def _matches(self, values: Sequence[str]) -> Sequence[str]:
-        if not self._pattern:
-            return values
-        group = min(1, self._pattern.groups)
-        return [(found and found[group]) or "" for found in map(self._pattern.search, values)]
+        return search_column(self._pattern, values, min(1, self._pattern.groups)) if self._pattern else values
 
     def _texts(self, values: Sequence[str]) -> Sequence[str]:
         """Return the times with their fractions of a second removed, so that neighbouring records share one parse."""

@@ -1,7 +1,7 @@
 """Text whose records run over several lines, such as stack traces."""
 
 import re
-from itertools import compress, count, pairwise, repeat
+from itertools import accumulate, compress, count, pairwise, repeat
 
 from shardmill.formats.lines import Decoded, Text
 
@@ -37,13 +37,16 @@ class Multiline(Text):
         return offset
 
     def decode(self, data: bytes) -> Decoded:
-        text = self._text(data)
-        records = self._records_at_once(text) or self._records_by_line(text)
+        records = self._records(self._text(data))
         return {"message": list(filter(str.strip, map(str.strip, records, repeat("\n"))))}
+
+    def _records(self, text: str) -> list[str]:
+        """Cut the text at the line feed before each start."""
+        return self._records_at_once(text) or self._records_by_line(text)
 
     def _records_by_line(self, text: str) -> list[str]:
         lines = text.split("\n")
-        starts = compress(count(), map(self._search, lines, repeat(0), repeat(SEARCHED_CHARACTERS)))
+        starts = compress(count(1), map(self._search, lines[1:], repeat(0), repeat(SEARCHED_CHARACTERS)))
         return ["\n".join(lines[first:end]) for first, end in pairwise([0, *starts, len(lines)])]
 
     def _records_at_once(self, text: str) -> list[str] | None:
@@ -56,8 +59,8 @@ class Multiline(Text):
 
     def _split(self, data: bytes) -> list[bytes]:
         lines = super()._split(data)
-        starts = compress(count(), map(self._matches, lines))
-        return [b"".join(lines[first:end]) for first, end in pairwise([0, *starts, len(lines)])]
+        sizes = (record.count("\n") + 1 for record in self._records(self._text(data, "replace")))
+        return [b"".join(lines[first:end]) for first, end in pairwise(accumulate(sizes, initial=0))]
 
     def _begins_record(self, data: bytes, offset: int) -> bool:
         line, newline, _ = data[offset : offset + _SEARCHED_BYTES].partition(b"\n")

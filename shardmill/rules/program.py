@@ -110,10 +110,6 @@ class Program:
         loop = self._loop(Input("columns", fields), self._optimizer.decide(count, context.times))
         return self._run(loop, range(count), context, *columns.values())
 
-    def run_lines(self, name: str, data: bytes, context: Context) -> Outcome | None:
-        """Return None, which tells the caller to use `run_columns`."""
-        return None
-
     def decode_json_lines(
         self, data: bytes, added: frozenset[str] = frozenset(), *, only_to_run: bool = True
     ) -> Structs | list[Event] | None:

@@ -70,7 +70,10 @@ def read_known(lines: bytes, names: tuple[str, ...], others: tuple[str, ...] | N
     Return None if an event has a field that is in neither `names` nor `others`, or if a name is not valid in a struct.
     With `others=None`, events may have any other fields.
     """
-    first = decode_event(lines[: lines.index(b"\n")])
+    try:
+        first = decode_event(lines[: lines.index(b"\n")])
+    except DecodeError:
+        return None
     likely_strings = tuple(name for name in names if name in first and is_string(first[name]))
     for strings in dict.fromkeys((likely_strings, ())):
         with suppress(ValueError, DecodeError):

@@ -89,3 +89,15 @@ def test_a_repaired_line_is_written_as_strict_json_and_a_blank_one_is_left_out()
     good, bad = JsonLines("utf-8").sift(b'{"a": 1}\n\n{"a":NaN}\n{}{}\n{\n')
     assert good == b'{"a": 1}\n{"a":"NaN"}\n{}\n{}\n'
     assert [(each.offset, each.record) for each in bad] == [(25, b"{\n")]
+
+
+@pytest.mark.parametrize("name", ["multiline", "multiline with a choice"])
+@seeded
+@given(st.lists(st.tuples(st.sampled_from(WORDS), st.sampled_from(ENDINGS)), min_size=1, max_size=8))
+def test_multiline_records_begin_where_the_producer_would_cut(name, lines):
+    form, data = FORMS[name][0], b"".join(word + ending for word, ending in lines) + b"\n"
+    start = 0
+    for part in form._split(data):
+        assert len(part) == (form.first_boundary(data[start:]) or len(data) - start)
+        start += len(part)
+    assert start == len(data)
