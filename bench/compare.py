@@ -13,6 +13,7 @@ from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from subprocess import CalledProcessError
 from typing import NamedTuple
 
 from bench.agreement import count_events, difference, fingerprint
@@ -31,6 +32,10 @@ UNCOMPARED_WITH_SPL = {"logfmt": {"msg"}}
 
 Engine = Callable[[Path], Cost]
 """Runs a workload in an empty folder, and leaves the events below its `out`."""
+
+
+class OutputsDiffer(Exception):
+    pass
 
 
 class Ratio(NamedTuple):
@@ -69,8 +74,8 @@ def emptied(folder: Path) -> Path:
     return folder
 
 
-def compare(workload: Workload, input: Path, options: argparse.Namespace) -> tuple[dict[str, Cost], bool]:
-    """Print the workload's rows. Return each engine's cost, and whether the outputs agree."""
+def compare(workload: Workload, input: Path, options: argparse.Namespace) -> dict[str, Cost]:
+    """Print the workload's rows, and return each engine's cost."""
     left_out = UNCOMPARED.get(workload.name, set())
     if options.spl:
         left_out = left_out | UNCOMPARED_WITH_SPL.get(workload.name, set())
@@ -82,12 +87,11 @@ def compare(workload: Workload, input: Path, options: argparse.Namespace) -> tup
         count, checksum = outputs[engine] = (count_events(out), 0) if options.count_only else fingerprint(out, left_out)
         rates = f"{events / cost.cpu / 1000:,.0f} | {events / cost.wall / 1000:,.0f}"
         print(f"| {workload.name} | {engine} | {rates} | {cost.peak_mb:.0f} | {count:,} | {checksum:08x} |", flush=True)
-    differing = [engine for engine, output in outputs.items() if output != outputs["shardmill"]]
-    for engine in differing:
-        ours, theirs = difference(runs / "shardmill/out", runs / engine / "out", left_out)
-        print(f"{workload.name}: only shardmill wrote {ours}\nand only {engine} wrote {theirs}", file=sys.stderr)
+        if outputs[engine] != outputs["shardmill"]:
+            ours, theirs = difference(runs / "shardmill/out", out, left_out)
+            raise OutputsDiffer(f"only shardmill wrote {ours}\nand only {engine} wrote {theirs}")
     shutil.rmtree(runs)
-    return costs, not differing
+    return costs
 
 
 def ratio(workload: Workload, costs: dict[str, Cost]) -> Ratio | None:
@@ -155,17 +159,20 @@ def main() -> None:
     print(machine())
     print_start_up(workloads[0], input_for(workloads[0], data, START_UP_EVENTS))
     print(f"\n| Workload | Engine | k/CPU-s | k/s | Peak MB | Events out | Checksum |\n{'|---' * 7}|")
-    ratios, disagreeing = {}, []
+    ratios, failed = {}, []
     for each in workloads:
-        costs, agree = compare(each, full_input(each), options)
-        if not agree:
-            disagreeing.append(each.name)
-        elif found := ratio(each, costs):
-            ratios[each.name] = found
+        try:
+            costs = compare(each, full_input(each), options)
+        except (CalledProcessError, OutputsDiffer) as error:
+            print(f"{each.name}: {error}", file=sys.stderr)
+            failed.append(each.name)
+        else:
+            if found := ratio(each, costs):
+                ratios[each.name] = found
     if ratios:
         print_ratios(ratios)
-    if disagreeing:
-        sys.exit(f"left out, because the outputs differ: {', '.join(disagreeing)}")
+    if failed:
+        sys.exit(f"left out, because a run failed or the outputs differ: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from random import Random
 
-from bench.suite.logs import services, standard
+from bench.suite.logs import platforms, services, standard
 from bench.suite.logs.common import EVENTS_PER_SECOND, START
 
 EVENTS_PER_BLOCK = 20_000
@@ -17,6 +17,10 @@ KINDS: dict[str, Callable[[Random, int], str]] = {
     "grok": services.grok,
     "nested": services.nested,
     "enrich": services.enrich,
+    "elb": platforms.elb,
+    "alb": platforms.alb,
+    "vpc-flow": platforms.vpc_flow,
+    "apache-error": platforms.apache_error,
     "access": standard.access,
     "nginx": standard.access,
     "vhosts": standard.vhosts,

@@ -5,6 +5,10 @@ init-logfmt: {init: true, data: logfmt}
 init-jsonl: {init: true, data: app}
 init-vhosts: {init: true, data: vhosts}
 init-w3c: {init: true, data: w3c}
+init-apache-error: {init: true, data: apache-error}
+init-alb: {init: true, data: alb}
+init-elb: {init: true, data: elb}
+init-vpc-flow: {init: true, data: vpc-flow}
 init-syslog: {init: true, data: syslog}
 init-syslog-iso: {init: true, data: syslog-iso}
 init-syslog-5424: {init: true, data: syslog-5424}
