@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from shardmill.batch import LIVE, Piece, Shard
 from shardmill.clients.redis_stream import Stream, check_settings
-from shardmill.sources.message_format import Messages
+from shardmill.sources.message_format import Messages, encode_keeping_bad_bytes
 from shardmill.sources.message_log import LARGEST_BATCH, LAYOUT, MessageMark, MessageReader, fitting
 from shardmill.sources.protocol import Cut, MessageBlock, Reader, Reading, Source, Survey
 
@@ -249,13 +249,8 @@ def _messages_of(stream: Stream, entries: _Entries) -> Messages:
     try:
         values = _encode_lines(events).split(b"\n")[:-1]
     except UnicodeError:
-        values = list(map(_encode_keeping_bad_bytes, events))
+        values = list(map(encode_keeping_bad_bytes, events))
     return Messages(positions, [each // _PER_MILLISECOND for each in positions], values)
-
-
-def _encode_keeping_bad_bytes(fields: object) -> bytes:
-    """Such a record then fails alone, and its dead letter has every byte."""
-    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogateescape")
 
 
 def _position(stream: Stream, id: str) -> int:
