@@ -20,7 +20,7 @@ from shardmill.job.units import byte_count, seconds
 class Batching(Settings, frozen=True):
     max_bytes: int | str | None = None
     """How much of the source goes into one batch, at most 16MB. By default 8MB, and on a long backlog what a worker
-    does in a second, up to 256MB.
+    does in two seconds, up to 256MB.
     """
     max_wait: float | str | None = None
     """How long new records wait for a batch to fill. By default 250ms, or a minute with an S3 target. With a `files`
