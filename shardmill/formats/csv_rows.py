@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import compress, count
+from operator import not_
 
 from shardmill.formats.lines import Columns, Decoded, Text
 
@@ -86,6 +88,9 @@ class CsvRows(Text):
         self._rows = re.compile(rf"{row}{{1,1000}}".encode())  # The bound keeps the matcher's stack small.
         self._row_of_finished_data = re.compile(rf"{cells}{cell}\r?(?:\n|\Z)|[^\n]*+\n?".encode())
         self._too_wide = re.compile(rf"(?:{cell}{separator}){{{MAX_COLUMNS}}}".encode())
+        plain_cell = rf'(?>{usual}"|(?!{quote})[^{separator}\r\n]*+)'
+        complete_row = rf"(?:{plain_cell}{separator}){{{max(0, len(columns) - 1)}}}{plain_cell}{separator}*+\r?\n"
+        self._complete_row = re.compile(complete_row.encode())
         doubled_quotes = _a_few(r'""[^"\n]*+')
         # Finds a line that certainly begins a row. If the line began inside a quoted cell, its first undoubled quote
         # would close that cell and be followed by a delimiter or a line ending. Here it is followed by something else.
@@ -191,7 +196,11 @@ class CsvRows(Text):
         return row[:width]
 
     def _split(self, data: bytes) -> list[bytes]:
-        return self._row_of_finished_data.findall(data)
+        return self._row_of_finished_data.findall(data) if b'"' in data else super()._split(data)
+
+    def _doubtful(self, parts: list[bytes]) -> Iterable[int]:
+        yield from compress(count(), map(not_, map(self._complete_row.fullmatch, parts)))
+        yield from super()._doubtful(parts)
 
     def _is_blank(self, record: str) -> bool:
         if record.replace('"', "").replace(self._delimiter, "").strip() and not self._may_hold_header(record):

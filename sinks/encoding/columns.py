@@ -29,7 +29,10 @@ def texts(values: Sequence[object]) -> Column:
     """Return JSON values as text: a string unquoted, `null` as None, and any other value as it was written."""
     with suppress(DecodeError):
         return _decode_strings(_encode(values))
-    written = encode_lines(values)[:-1].decode().split("\n")
+    lines = encode_lines(values).decode()
+    written: list[Any] = lines.split("\n")[:-1]
+    if "null" not in lines and '"' not in lines:
+        return written
     return [None if text == "null" else _string(text) if text[0] == '"' else text for text in written]
 
 

@@ -8,6 +8,7 @@ import msgspec
 import pcre2  # type: ignore[import-untyped, unused-ignore]
 
 from shardmill.core.event_columns import Values
+from shardmill.core.events import encode_lines
 from sinks.encoding.columns import Column, texts
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")
@@ -40,7 +41,7 @@ def _cells(values: list[Any]) -> list[str]:
     try:
         joined = "\n".join(["", *values, ""])
     except TypeError:
-        return _cells([text or "" for text in texts(values)])
+        return _cells(_texts(values))
     has_line_feeds = joined.count("\n") > len(values) + 1
     if has_line_feeds or _MAY_HOLD_FORMULA.search(joined):
         values = list(map(_without_formula, values))
@@ -50,6 +51,13 @@ def _cells(values: list[Any]) -> list[str]:
             for cell in values
         ]
     return values
+
+
+def _texts(values: list[Any]) -> list[str]:
+    lines = encode_lines(values)
+    if lines.startswith(b'"') or b'\n"' in lines:
+        return [text or "" for text in texts(values)]
+    return lines.replace(b"null\n", b"\n").decode().split("\n")[:-1]
 
 
 def _without_formula(cell: str) -> str:
