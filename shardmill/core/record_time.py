@@ -7,7 +7,7 @@ from datetime import UTC, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
-import pcre2  # type: ignore[import-untyped, unused-ignore]
+import pcre2
 from msgspec import UNSET, UnsetType
 
 from shardmill.core.regex.columns import search_column

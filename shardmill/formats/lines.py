@@ -9,7 +9,7 @@ from operator import length_hint, not_
 from typing import NamedTuple
 
 import msgspec
-import pcre2  # type: ignore[import-untyped, unused-ignore]
+import pcre2
 
 from shardmill.core.columns import Lines
 from shardmill.core.events import Event, encode_lines, parse_event

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-import pcre2  # type: ignore[import-untyped, unused-ignore]
+import pcre2
 
 from shardmill.core.event_columns import Values
 from shardmill.core.events import encode_lines
