@@ -20,7 +20,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -28,8 +27,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from bench.compare import chosen_workloads
 from bench.measure import SHARDMILL, WORK, machine
-from bench.workloads import Workload, events_in, make_log, read_suite, with_line_prefix, write_job
+from bench.workloads import Workload, events_in, input_for, write_job
 
 HERE = Path(__file__).parent
 _START_UP_LINES = 200
@@ -237,11 +237,6 @@ def measure(workload: Workload, input: Path, variations: list[str]) -> tuple[flo
     return (whole.cpu - start_up) / whole.events * 1e6, costs
 
 
-def make_input(workload: Workload, megabytes: int) -> Path:
-    input = make_log(workload.suite, workload.kind, events_in(workload.suite, workload.kind, megabytes))
-    return with_line_prefix(input, prefix) if (prefix := workload.settings.line_prefix) else input
-
-
 def print_worst(results: dict[str, tuple[float, dict[str, float]]], variations: list[str]) -> None:
     print("\n| Variation | Geometric mean | Worst | Workload | Added µs an event |\n|---|--:|--:|---|--:|")
     worst = []
@@ -271,11 +266,9 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=20, help="of input for each run; more gives steadier ratios")
     parser.add_argument("--parallel", type=int, default=os.cpu_count(), help="how many workloads run at a time")
     options = parser.parse_args()
-    suite = read_suite(options.suite.resolve())
-    if unknown := [wanted for wanted in options.workloads if not any(fnmatch(name, wanted) for name in suite)]:
-        sys.exit(f"no workload matches {', '.join(unknown)}; there are {', '.join(suite)}")
-    workloads = [each for name, each in suite.items() if any(fnmatch(name, wanted) for wanted in options.workloads)]
-    inputs = [make_input(workload, options.megabytes) for workload in workloads]
+    suite = options.suite.resolve()
+    workloads = chosen_workloads(suite, suite, options.workloads)
+    inputs = [input_for(each, suite, events_in(suite, each.kind, options.megabytes)) for each in workloads]
     print(f"{machine()}\n\n| Workload | Plain, µs | {' | '.join(options.variations)} |")
     print(f"|---{'|--:' * (len(options.variations) + 1)}|")
     results = {}
