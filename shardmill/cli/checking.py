@@ -26,6 +26,7 @@ from shardmill.lookups import Loader
 from shardmill.rules import compile_rules
 from shardmill.rules.runtime.resource_requests import FileRequest, ObjectRequest, Request, SqlRequest
 from shardmill.rules.runtime.run import no_such_target
+from shardmill.sources.listening.source import Listener
 from sinks import build_targets
 from sinks.folders import check_folder
 from sinks.protocol import Placement, Target
@@ -136,6 +137,9 @@ def _check_source(checked: CheckedJob) -> str:
     source, kind = checked.job.source, str(checked.job.settings.source["type"]).lower()
     if kind == "stdin":
         return "stdin, which is read when the job runs"
+    if isinstance(source, Listener):
+        checked.check_source(checked.reading(LIVE, follow=True))
+        return f"{source.describe()}, which is bound when the job runs"
     with TemporaryDirectory() as scratch:
         reading = replace(checked.reading(LIVE, follow=False), state_folder=Path(scratch))
         checked.check_source(reading)

@@ -9,9 +9,10 @@ import msgspec
 from opentelemetry.proto.logs.v1.logs_pb2 import SeverityNumber
 
 _Unsigned = Annotated[int, msgspec.Meta(ge=0)]
+_DEEPEST = 32
 
 
-class _Message(msgspec.Struct, rename="camel", gc=False, frozen=True):
+class _Message(msgspec.Struct, rename="camel", gc=False, frozen=True, omit_defaults=True):
     """Names are in camel case, and unknown ones are ignored."""
 
 
@@ -31,6 +32,16 @@ class _AnyValue(_Message, frozen=True):
     bytes_value: bytes | None = None
     array_value: _Values | None = None
     kvlist_value: _Pairs | None = None
+
+    def __post_init__(self) -> None:
+        """Protobuf's parser has a limit on nesting too. Within it, no later step can run out of stack."""
+        if (self.array_value or self.kvlist_value) and self.depth() > _DEEPEST:
+            raise ValueError(f"a value is nested more than {_DEEPEST} deep")
+
+    def depth(self) -> int:
+        items = self.array_value.values if self.array_value else ()
+        members = (pair.value for pair in self.kvlist_value.values) if self.kvlist_value else ()
+        return 1 + max((each.depth() for each in (*items, *members)), default=0)
 
     def WhichOneof(self, _: str) -> str | None:
         return next((name for name in self.__struct_fields__ if getattr(self, name) is not None), None)

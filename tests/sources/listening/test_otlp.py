@@ -1,0 +1,97 @@
+import gzip
+import json
+
+import grpc
+import pytest
+from google.rpc.status_pb2 import Status
+from opentelemetry.exporter.otlp.proto.grpc.log_exporter import OTLPLogExporter as GrpcExporter
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter as HttpExporter
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
+from opentelemetry.sdk.resources import Resource
+
+from tests.sources.listening.listeners import otlp_request
+from tests.support import free_port
+
+PROTOBUF, JSON = {"Content_Type": "application/x-protobuf"}, {"Content_Type": "application/json; charset=utf-8"}
+
+
+def export(channel, request, **options):
+    try:
+        channel.unary_unary("/opentelemetry.proto.collector.logs.v1.LogsService/Export")(request, timeout=20, **options)
+    except grpc.RpcError as error:
+        return error.code().name
+    return "OK"
+
+
+def as_json(*records):
+    return json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]})
+
+
+def test_the_sdk_exports_over_http_and_grpc(listen):
+    listener = listen("otlp", grpc_port=(port := free_port()), token="s3cret")
+    login = {"authorization": "Bearer s3cret"}
+    provider = LoggerProvider(Resource({"service.name": "shop"}))
+    for exporter in (
+        HttpExporter(f"http://127.0.0.1:{listener.port}/v1/logs", headers=login),
+        GrpcExporter(f"127.0.0.1:{port}", insecure=True, headers=login, compression=grpc.Compression.Gzip),
+    ):
+        provider.add_log_record_processor(SimpleLogRecordProcessor(exporter))
+    parts = {"body": "paid\nin full", "severity_text": "WARN", "attributes": {"cents": 250, "items": ["a", "b"]}}
+    provider.get_logger("checkout").emit(timestamp=1772366400_000000007, observed_timestamp=9, **parts)
+    provider.shutdown()
+    expected = {"__time__": "1772366400", "__time_ns_part__": "7", "observed_time_unix_nano": 9}
+    expected |= {"message": "paid\nin full", "severity_text": "WARN", "cents": 250, "items": ["a", "b"]}
+    assert listener.events == [expected | {"resource.service.name": "shop", "scope.name": "checkout"}] * 2
+
+
+def test_json_is_answered_in_json(listen):
+    listener = listen("otlp")
+    body = as_json({"timeUnixNano": "1772366400000000000", "body": {"intValue": "7"}, "traceId": "AB" * 16}, {})
+    answer = listener.post(gzip.compress(body.encode()), "/v1/logs", Content_Encoding="gzip", **JSON)
+    assert (answer.status, answer.text, answer.headers["Content-Type"]) == (200, "{}", "application/json")
+    first = {"__time__": "1772366400", "__time_ns_part__": "0", "message": 7, "trace_id": "ab" * 16}
+    assert listener.events == [first, {}]
+
+
+def test_a_bad_request_is_refused_with_a_status_that_says_why(listen):
+    listener, deep = listen("otlp"), {}
+    for _ in range(40):
+        deep = {"arrayValue": {"values": [deep]}}
+    repeating = json.loads(as_json(*[{}] * 6000))
+    repeating["resourceLogs"][0]["schemaUrl"] = "x" * 100_000
+    for body, status, cause in [
+        (as_json({"timeUnixNano": "noon"}), 400, "timeUnixNano"),
+        (as_json({"body": deep}), 400, "nested"),
+        ("[" * 100_000, 400, "not an OTLP"),
+        (b'{"resourceLogs": [{"schemaUrl": "\xff"}]}', 400, "not an OTLP"),
+        (json.dumps(repeating), 413, "repeated in each event"),
+    ]:
+        answer = listener.post(body, "/v1/logs", **JSON)
+        assert answer.status == status and cause in json.loads(answer.text)["message"]
+    answer = listener.post(b"\xff\xff", "/v1/logs", **PROTOBUF)
+    assert answer.status == 400 and "not an OTLP" in Status.FromString(answer.text.encode()).message
+    assert listener.post(b"", "/v1/traces", **PROTOBUF).status == 404 and listener.post(b"", "/v1/logs").status == 415
+    assert listener.post(b"", "/v1/logs", **PROTOBUF).status == 200 and listener.events == []
+
+
+def test_grpc_refuses_with_the_codes_that_tell_a_sender_whether_to_retry(listen):
+    listener = listen("otlp", grpc_port=(port := free_port()), token="s3cret", max_size="4KB", spool_limit="1KB")
+    login, request = {"metadata": [("authorization", "Bearer s3cret")]}, otlp_request([{"message": "x" * 2000}])
+    with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+        assert export(channel, request) == "UNAUTHENTICATED"
+        assert export(channel, b"\xff", **login) == "INVALID_ARGUMENT"
+        assert export(channel, request * 3, **login) == "RESOURCE_EXHAUSTED"
+        assert export(channel, request * 3, compression=grpc.Compression.Gzip, **login) == "RESOURCE_EXHAUSTED"
+        assert [export(channel, request, **login) for _ in range(2)] == ["OK", "UNAVAILABLE"]
+    assert len(listener.events) == 1
+
+
+@pytest.mark.parametrize(("is_known", "code"), [(True, "OK"), (False, "UNAVAILABLE")])
+def test_grpc_asks_for_a_client_certificate(listen, tls, is_known, code):
+    listener = listen("otlp", grpc_port=(port := free_port()), tls=tls.mutual)
+    files = ["ca.pem", *["client.key", "client.pem"] * is_known]
+    credentials = grpc.ssl_channel_credentials(*((tls.folder / name).read_bytes() for name in files))
+    with grpc.secure_channel(f"127.0.0.1:{port}", credentials) as channel:
+        assert export(channel, otlp_request([{"message": "a"}])) == code
+    assert listener.messages == ["a"] * is_known
