@@ -116,6 +116,12 @@ class Cluster:
     def kill_producer(self):
         self.producer.kill_all()
 
+    def kill_listener(self):
+        _send(self.producer.descendants(), signal.SIGKILL)
+
+    def stop_producer(self):
+        self.producer.popen.terminate()
+
     def kill_redis(self):
         self.server.kill()
         self.is_redis_held_down = True

@@ -3,6 +3,7 @@
 python -m tests.faults.harness --mode follow [--workload archives] [--target redis_stream] [--folder DIR]
 python -m tests.faults.harness --mode follow --workload stream --changes
 python -m tests.faults.harness --faults 2000 --mode storm [--workload references]
+python -m tests.faults.harness --faults 200 --mode senders --workload forward
 """
 
 import argparse
@@ -17,8 +18,9 @@ from pathlib import Path
 from tests.faults.changes import ENDINGS, WORKER_STEPS, change_between_attempts
 from tests.faults.checks import check
 from tests.faults.cluster import FAULTS, Cluster
+from tests.faults.senders import strike_senders
 from tests.faults.storm import storm
-from tests.faults.workloads import STORM_WORKLOADS, WORKLOADS, clean_results, round_lines
+from tests.faults.workloads import LISTENER_WORKLOADS, STORM_WORKLOADS, WORKLOADS, clean_results, round_lines
 
 
 def strike(folder, mode, seed, workload, faults):
@@ -71,11 +73,17 @@ def _run_storm(folder, options):
         print(f"{faults:5} faults, {lines:,} lines, {rotations:,} rotations: exact", flush=True)
 
 
+def _run_senders(folder, options):
+    workload = LISTENER_WORKLOADS[options.workload](folder, options.target, "64KB")
+    fates = strike_senders(folder, options.seed, workload, options.faults or 100)
+    print(f"requests: {dict(fates)}; each accepted one was delivered once, and no refused one at all")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--faults", type=int, help="by default, every combination once")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--mode", choices=["follow", "finite", "storm"], default="follow")
+    parser.add_argument("--mode", choices=["follow", "finite", "storm", "senders"], default="follow")
     parser.add_argument("--workload", choices=WORKLOADS, default="files")
     parser.add_argument("--target", choices=["files", "redis_stream"], default="files")
     parser.add_argument("--changes", action="store_true", help="change the source between two attempts")
@@ -87,7 +95,10 @@ def main():
         parser.error("--changes needs the workload archives, stream or topic")
     if options.mode == "storm" and options.workload not in STORM_WORKLOADS:
         parser.error("a storm needs the workload files or references")
-    run = _run_storm if options.mode == "storm" else _run_changes if options.changes else _run_faults
+    if options.mode == "senders" and options.workload not in LISTENER_WORKLOADS:
+        parser.error("senders need the workload http, otlp or forward")
+    by_mode = {"storm": _run_storm, "senders": _run_senders}
+    run = by_mode.get(options.mode, _run_changes if options.changes else _run_faults)
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         run(Path(folder), options)
 

@@ -84,7 +84,7 @@ def storm(folder, seed, workload, count):
             cluster.wait_until_watching(len(ROTATION))
             program.start()
             try:
-                _rage(cluster, chance, faults := min(FAULTS_PER_CHECK, count - struck))
+                rage(cluster, chance, FAULTS, faults := min(FAULTS_PER_CHECK, count - struck))
             finally:
                 program.is_wanted = False
                 program.join()
@@ -99,9 +99,10 @@ def storm(folder, seed, workload, count):
         cluster.close()
 
 
-def _rage(cluster, chance, count):
+def rage(cluster, chance, faults, count):
+    """`faults` gives the seconds that each lasts."""
     # Killing everything is rarer, or nothing would ever get as far as a batch.
-    weights = {name: 0.3 if name == "kill_everything" else 1 for name in FAULTS}
+    weights = {name: 0.3 if name == "kill_everything" else 1 for name in faults}
     lasting, strike_at = {}, 0
     while count or lasting:
         for name, (until, end) in list(lasting.items()):
@@ -109,9 +110,9 @@ def _rage(cluster, chance, count):
                 end()
                 del lasting[name]
         if count and time.monotonic() >= strike_at:
-            free = [name for name in FAULTS if name not in lasting]
+            free = [name for name in faults if name not in lasting]
             (name,) = chance.choices(free, [weights[each] for each in free])
-            lasting[name] = time.monotonic() + FAULTS[name], cluster.begin(name)
+            lasting[name] = time.monotonic() + faults[name], cluster.begin(name)
             count, strike_at = count - 1, time.monotonic() + chance.expovariate(1 / SECONDS_BETWEEN_FAULTS)
         cluster.revive()
         time.sleep(0.02)

@@ -7,14 +7,17 @@ import gzip
 import json
 import random
 import re
+import socket
 from collections import Counter
+from http.client import HTTPException
 from itertools import count
 
 from shardmill.core.compression import zstd
 from shardmill.core.dead_letters import DeadLetterStore
 from tests.clients import kafka_cluster
 from tests.faults.trapped import STEPS
-from tests.support import Job, Redis, text, wait_for
+from tests.sources.listening.listeners import forward_request, otlp_request, post
+from tests.support import Job, Redis, free_port, text, wait_for
 
 RULES = """
 e_kv("message")
@@ -252,6 +255,56 @@ class Topic(Workload):
         self._broker.close()
 
 
+class HttpRequests(Workload):
+    """When a fault strikes, all of the round has been answered, and most of it is still only in the spool."""
+
+    kind = "http"
+
+    def prepare(self):
+        self.port = free_port()
+        return {"type": self.kind, "port": self.port}
+
+    def send(self, lines):
+        """Return whether the lines were accepted, or None if there was no answer."""
+        try:
+            return self._request(lines)
+        except ConnectionRefusedError:
+            return False
+        except (OSError, HTTPException):
+            return None
+
+    def _request(self, lines):
+        return post(self.port, text(lines).encode()).status == 200
+
+    def lead_to(self, step, lines, cluster):
+        cluster.arm(step)
+        for part in (lines[start : start + 50] for start in range(0, len(lines), 50)):
+            wait_for(lambda part=part: cluster.revive() or self.send(part) is not False, what=cluster.messages)
+
+
+class OtlpRequests(HttpRequests):
+    kind = "otlp"
+
+    def _request(self, lines):
+        request = otlp_request({"message": line} for line in lines)
+        return post(self.port, request, "/v1/logs", Content_Type="application/x-protobuf").status == 200
+
+
+class ForwardRequests(HttpRequests):
+    kind = "forward"
+
+    def _request(self, lines):
+        with socket.create_connection(("127.0.0.1", self.port), timeout=20) as connection:
+            connection.sendall(forward_request([{"message": line} for line in lines], chunk="1"))
+            return bool(connection.recv(100)) or None
+
+    def results(self):
+        """The protocol adds a time and a tag, which a line in a file does not have."""
+        added = r'"__(time|time_ns_part|tag)__": "\w+", '
+        return Counter((*rest, re.sub(added, "", event)) for *rest, event in super().results().elements())
+
+
+LISTENER_WORKLOADS = {"http": HttpRequests, "otlp": OtlpRequests, "forward": ForwardRequests}
 WORKLOADS = {
     "files": Workload,
     "references": ReferredFiles,
@@ -259,5 +312,6 @@ WORKLOADS = {
     "stream": Stream,
     "topic": Topic,
     "parked": ParkedBatches,
+    **LISTENER_WORKLOADS,
 }
 STORM_WORKLOADS = {"files": RotatedLogs, "references": ReferredRotatedLogs}
