@@ -100,9 +100,11 @@ class TimeReader:
     def __init__(self, settings: RecordTime, written: float) -> None:
         self.fields = settings.field if isinstance(settings.field, tuple) else (settings.field or "message",)
         self._pattern = re.compile(settings.pattern) if settings.pattern else None
+        self._group = min(1, self._pattern.groups) if self._pattern else 0
         self._fractions = _fractions_in(settings.format)
         self._parser = TimeParser(settings.format, settings.timezone(), settings.reference(written))
         self._seconds = lru_cache(4096)(self._parse)
+        self._ambiguity = lru_cache(16)(self._find_ambiguity)
 
     def read(self, values: Sequence[str]) -> list[int | None]:
         return list(map(self._seconds, self._texts(values)))
@@ -120,14 +122,20 @@ class TimeReader:
 
     def why_unreadable(self, value: str) -> str:
         """Return why a time is ambiguous, which a setting can resolve. For any other failure, return ''."""
+        if self._pattern:
+            found = self._pattern.search(value)
+            value = (found and found[self._group]) or ""
+        return self._ambiguity(value)
+
+    def _find_ambiguity(self, text: str) -> str:
         try:
-            self._parser.seconds(self._matches([value])[0])
+            self._parser.seconds(text)
         except ValueError as error:
             return str(error) if isinstance(error, AmbiguousTime) else ""
         return ""
 
     def _matches(self, values: Sequence[str]) -> Sequence[str]:
-        return search_column(self._pattern, values, min(1, self._pattern.groups)) if self._pattern else values
+        return search_column(self._pattern, values, self._group) if self._pattern else values
 
     def _texts(self, values: Sequence[str]) -> Sequence[str]:
         """Return the times with their fractions of a second removed, so that neighbouring records share one parse."""

@@ -1,14 +1,17 @@
 """Text whose records run over several lines, such as stack traces."""
 
 import re
+from contextlib import suppress
 from itertools import accumulate, compress, count, pairwise, repeat
 
+from shardmill.core.regex.syntax import UNKNOWN_SYNTAX, parse
 from shardmill.formats.lines import Decoded, Text
 
 SEARCHED_CHARACTERS = 1024
 """The start pattern sees this much of a line, so that a boundary is known without reading a huge line to its end."""
 _SEARCHED_BYTES = 4 * SEARCHED_CHARACTERS + 4
-_NEEDS_ITS_OWN_LINE = re.compile(r"[|$]|(?<!\[)\^|\\[AZzbB]|\(\?[^:]|[*+?}]\+")
+_NEEDS_ITS_OWN_LINE = re.compile(r"\$|\\[AZzbB1-9]|\(\?(?!:|P<)|[*+?}]\+")
+"""Finds the syntax whose meaning may depend on what lies beyond the line, or on the numbers of groups."""
 
 
 class Multiline(Text):
@@ -17,10 +20,8 @@ class Multiline(Text):
         self._search = start.search
         # A simple anchored pattern can split a whole slice in one call, because it matches at every line start at which
         # it would match line by line.
-        is_plain = (
-            start.pattern.startswith("^") and not _NEEDS_ITS_OWN_LINE.search(start.pattern, 1) and not start.groups
-        )
-        self._split_text = re.compile(rf"\n(?=({start.pattern[1:]}))").split if is_plain else None
+        is_plain = _is_anchored(start) and not _NEEDS_ITS_OWN_LINE.search(start.pattern)
+        self._before_starts = re.compile(rf"\n(?=({start.pattern}))", re.MULTILINE) if is_plain else None
 
     def first_boundary(self, data: bytes) -> int:
         offset = 0
@@ -51,15 +52,19 @@ class Multiline(Text):
 
     def _records_at_once(self, text: str) -> list[str] | None:
         """None if the pattern is not plain, or has matched across a line break."""
-        if not self._split_text:
+        if not self._before_starts:
             return None
-        parts = self._split_text(text)
-        starts = parts[1::2]
-        return None if "\n" in "".join(starts) or max(map(len, starts), default=0) > SEARCHED_CHARACTERS else parts[::2]
+        parts, step = self._before_starts.split(text), self._before_starts.groups + 1
+        starts = parts[1::step]
+        is_valid = "\n" not in "".join(starts) and max(map(len, starts), default=0) <= SEARCHED_CHARACTERS
+        return parts[::step] if is_valid else None
 
     def _split(self, data: bytes) -> list[bytes]:
-        lines = super()._split(data)
-        sizes = (record.count("\n") + 1 for record in self._records(self._text(data, "replace")))
+        records = self._records(text := self._text(data, "replace"))
+        if len(text) == len(data):  # Each character is then one byte.
+            ends = accumulate((len(record) + 1 for record in records), initial=0)
+            return [data[start:end] for start, end in pairwise(ends)]
+        lines, sizes = super()._split(data), (record.count("\n") + 1 for record in records)
         return [b"".join(lines[first:end]) for first, end in pairwise(accumulate(sizes, initial=0))]
 
     def _begins_record(self, data: bytes, offset: int) -> bool:
@@ -69,3 +74,11 @@ class Multiline(Text):
     def _matches(self, line: bytes) -> bool:
         text = line[:_SEARCHED_BYTES].decode(self.encoding, "replace").removesuffix("\n").removesuffix("\r")
         return self._search(text, 0, SEARCHED_CHARACTERS) is not None
+
+
+def _is_anchored(pattern: re.Pattern[str]) -> bool:
+    """Whether all alternatives begin with `^`. The parser takes a beginning that they share out in front of them."""
+    with suppress(*UNKNOWN_SYNTAX):
+        operation, argument = parse(pattern)[0]
+        return bool(operation.name == "AT" and argument.name == "AT_BEGINNING")
+    return False

@@ -91,13 +91,13 @@ def test_a_repaired_line_is_written_as_strict_json_and_a_blank_one_is_left_out()
     assert [(each.offset, each.record) for each in bad] == [(25, b"{\n")]
 
 
-@pytest.mark.parametrize("name", ["multiline", "multiline with a choice"])
+@pytest.mark.parametrize("start", [r"^S\d", r"^(S1|é)|b$", r"^(?P<s>S)(1)?|^a\s", r"^S|b", r"^[^S]*x", r"^(a)?\s*^S"])
 @seeded
 @given(st.lists(st.tuples(st.sampled_from(WORDS), st.sampled_from(ENDINGS)), min_size=1, max_size=8))
-def test_multiline_records_begin_where_the_producer_would_cut(name, lines):
-    form, data = FORMS[name][0], b"".join(word + ending for word, ending in lines) + b"\n"
-    start = 0
+def test_multiline_records_begin_where_the_producer_would_cut(start, lines):
+    form, data = Multiline("utf-8", re.compile(start)), b"".join(word + ending for word, ending in lines) + b"\n"
+    offset = 0
     for part in form._split(data):
-        assert len(part) == (form.first_boundary(data[start:]) or len(data) - start)
-        start += len(part)
-    assert start == len(data)
+        assert len(part) == (form.first_boundary(data[offset:]) or len(data) - offset)
+        offset += len(part)
+    assert offset == len(data)
