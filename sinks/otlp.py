@@ -3,8 +3,9 @@
 from contextlib import suppress
 from typing import Any, Literal
 
+import msgspec
+
 from shardmill.clients.failures import needs_extra
-from shardmill.core.events import text_of
 from shardmill.job.units import byte_count
 from sinks.encoding.columns import decode_events
 from sinks.endpoint import Endpoint, Response, WebTarget
@@ -14,6 +15,7 @@ from sinks.spool import Chunk, Rejected, Spool, sift
 
 _PATH = "/v1/logs"
 _BAD_RECORD_STATUSES = (400, 413)
+_decode_values = msgspec.json.Decoder().decode_lines
 
 
 class Otlp(WebTarget, frozen=True, kw_only=True):
@@ -77,19 +79,21 @@ class _Exporter:
         from shardmill.formats.otlp import Origin, log_record_of, resource_logs_of
 
         request, by_origin = self._messages.ExportLogsServiceRequest(), dict[Origin, Any]()
-        events: list[Any] = decode_events(b"".join(chunk.lines))
-        for event in events:
-            origin, record = log_record_of(event)
+
+        def new_record(origin: Origin) -> Any:
+            if origin not in by_origin:
+                request.resource_logs.append(resource_logs_of(origin))
+                by_origin[origin] = request.resource_logs[-1].scope_logs[0].log_records.add
+            return by_origin[origin]()
+
+        for event in _decode(b"".join(chunk.lines)):
+            _, record = log_record_of(event, new_record)
             if not record.time_unix_nano:
                 with suppress(ValueError):  # The time may be a date, as `types` writes it.
-                    if time := event_time(text_of(event.get(TIME, "")), None):
+                    if isinstance(written := event.get(TIME), str) and (time := event_time(written, None)):
                         record.time_unix_nano = time.seconds * SECOND + (time.nanoseconds or 0)
                 if not (record.time_unix_nano or record.observed_time_unix_nano):
                     record.observed_time_unix_nano = now
-            if origin not in by_origin:
-                request.resource_logs.append(resource_logs_of(origin))
-                by_origin[origin] = request.resource_logs[-1].scope_logs[0].log_records
-            by_origin[origin].append(record)
         return request
 
     def _post(self, request: Any) -> Response:
@@ -125,3 +129,10 @@ class _Exporter:
             return f"{self._endpoint.host} rejected the record: {cause}"
         some = f"{rejected:,} of the {sent:,} records of one request without saying which, and stored the others"
         return f"{self._endpoint.host} rejected {some}: {cause}"
+
+
+def _decode(lines: bytes) -> list[Any]:
+    try:
+        return _decode_values(lines)
+    except (ValueError, RecursionError):  # Some value, such as 1e999, has to stay as it was written.
+        return decode_events(lines)

@@ -15,15 +15,15 @@ Values keep their types as JSON does. JSON has no bytes and no infinity, so thos
 import math
 import re
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs
 
-from shardmill.core.events import Event, text_of
+from shardmill.core.events import text_of
 
 Origin = tuple[tuple[str, str | bytes], ...]
 """The fields of an event's resource and scope, each as text or as JSON. Events with equal origins can share both."""
@@ -118,38 +118,80 @@ def _from_any(value: Any) -> object:
     return None
 
 
-def log_record_of(event: Event) -> tuple[Origin, LogRecord]:
-    """Return an event's record, and what `resource_logs_of` needs to wrap it.
+def log_record_of(
+    event: Mapping[str, object], new_record: Callable[[Origin], LogRecord] = lambda _: LogRecord()
+) -> tuple[Origin, LogRecord]:
+    """Return an event's record, and what `resource_logs_of` needs to wrap it. Values may be decoded or raw JSON.
 
     A field that does not fit the part that it names, such as a `trace_id` that is not 32 hex digits, becomes an
-    attribute, so no event is refused.
+    attribute, so no event is refused. `new_record` can make the record where it belongs, which saves a copy.
     """
-    record, origin, attributes = LogRecord(), list[tuple[str, str | bytes]](), dict[str, str | msgspec.Raw]()
-    for name, value in event.items():
-        if name == "message":
-            _set_any(record.body, value)
-        elif name in _ORIGIN_PARTS or name.startswith((_RESOURCE, _SCOPE_ATTRIBUTE)):
-            origin.append((name, value if isinstance(value, str) else bytes(value)))
-        elif name not in _RESERVED or not _set_part(record, name, event):
+    fields = _sort_fields(tuple(event))
+    origin = tuple([(name, _hashable(event[name])) for name in fields.origin]) if fields.origin else ()
+    record = new_record(origin)
+    if "message" in event:
+        _set_any(record.body, event["message"])
+    add = record.attributes.add
+    for name, key in fields.attributes:
+        if isinstance(value := event[name], str):
+            add(key=key).value.string_value = value
+        else:
+            _set_any(add(key=key).value, value)
+    for name in fields.parts:
+        if not _set_part(record, name, event):
+            _set_any(add(key=name).value, event[name])
+    return origin, record
+
+
+def _hashable(value: object) -> str | bytes:
+    return value if isinstance(value, str) else msgspec.json.encode(value)
+
+
+class _Fields(NamedTuple):
+    origin: list[str]
+    parts: list[str]
+    attributes: list[tuple[str, str]]
+    """Each field's name, with its attribute's."""
+
+
+@lru_cache(256)
+def _sort_fields(names: tuple[str, ...]) -> _Fields:
+    fields = _Fields([], [], [])
+    for name in names:
+        if name in _ORIGIN_PARTS or name.startswith((_RESOURCE, _SCOPE_ATTRIBUTE)):
+            fields.origin.append(name)
+        elif name not in _RESERVED:
             short = name.removeprefix(_ATTRIBUTE)
-            is_escaped = (short in _RESERVED or short.startswith(_PREFIXES)) and short not in attributes
-            attributes[short if is_escaped else name] = value
-    for name, value in attributes.items():
-        _set_any(record.attributes.add(key=name).value, value)
-    return tuple(origin), record
+            is_escaped = short in _RESERVED or short.startswith(_PREFIXES)
+            fields.attributes.append((name, short if is_escaped else name))
+        elif name != "message":
+            fields.parts.append(name)
+    return fields
 
 
-def _set_part(record: LogRecord, name: str, event: Event) -> bool:
-    with suppress(ValueError):
+def _set_part(record: LogRecord, name: str, event: Mapping[str, object]) -> bool:
+    try:
         if name in _PARTS:
-            setattr(record, name, _PARTS[name](text_of(event[name])))
-            return True
-        if seconds := _SECONDS.fullmatch(text_of(event.get(_TIME, ""))):
-            written = text_of(event[_NANOSECONDS]) if name == _NANOSECONDS else (seconds[2] or "").ljust(9, "0")
-            if 0 <= (nanoseconds := int(written)) < 1_000_000_000:
-                record.time_unix_nano = max(record.time_unix_nano, int(seconds[1]) * 1_000_000_000 + nanoseconds)
-                return True
-    return False
+            setattr(record, name, _PARTS[name](_text(event[name])))
+        else:
+            time = _nanoseconds(_text(event.get(_TIME, "")), _text(event[name]) if name == _NANOSECONDS else None)
+            record.time_unix_nano = max(record.time_unix_nano, time)
+    except ValueError:
+        return False
+    return True
+
+
+@lru_cache(256)
+def _nanoseconds(time: str, part: str | None) -> int:
+    if seconds := _SECONDS.fullmatch(time):
+        nanoseconds = int((seconds[2] or "").ljust(9, "0") if part is None else part)
+        if 0 <= nanoseconds < 1_000_000_000:
+            return int(seconds[1]) * 1_000_000_000 + nanoseconds
+    raise ValueError(time)
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else text_of(msgspec.Raw(msgspec.json.encode(value)))
 
 
 def resource_logs_of(origin: Origin) -> ResourceLogs:
