@@ -34,8 +34,8 @@ FAULTS = {
 
 
 class Cluster:
-    def __init__(self, folder, mode, workload):
-        self.server, self.workload = Redis(folder / "redis"), workload
+    def __init__(self, folder, mode, workload, server=None):
+        self.server, self.workload = server or Redis(folder / "redis"), workload
         self.job = workload.job.use(self.server)
         self.traps = Path(tempfile.mkdtemp())
         (self.traps / "taken").mkdir()
