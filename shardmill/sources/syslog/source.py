@@ -111,7 +111,7 @@ class _SyslogLines(ReceivedLines):
         if self._has_senders and _SENDER in text:
             text, _, sender = text.rpartition(_SENDER)
         if self._format != "syslog":
-            event = parse_event(text) if self._format == "jsonl" else {"message": text}
+            event: Event = parse_event(text) if self._format == "jsonl" else {"message": text}
         elif parts := parse_syslog(text):
             event = {name: part for name, part in zip(FIELDS, parts, strict=True) if part is not None}
         else:
