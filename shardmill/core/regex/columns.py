@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import compress
 from operator import not_
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from shardmill.core.columns import Lines
 from shardmill.core.regex.alphabets import ASCII, Alphabet
@@ -48,7 +48,7 @@ class _Substitution(ABC):
 
     def _pieces(self, texts: Sequence[str], width: int) -> list[Any]:
         """Return the `width` pieces that each text is rewritten as, all in one list."""
-        import pcre2  # type: ignore[import-untyped]
+        import pcre2
 
         separator, joined = ("\n", texts.text) if isinstance(texts, Lines) else ("\0", "\0".join([*texts, ""]))
         step = _LONGEST_TEXT // 2
@@ -121,11 +121,7 @@ class ColumnSearch(_Substitution):
             pieces[place::width] = [text if is_set else None for text, is_set in pairs]
         for left in range(width, count, -1):
             del pieces[left - 1 :: left]
-        rows: list[Any] = list(zip(*[iter(pieces)] * count, strict=True)) if count else [()] * len(matched)
-        if not all(matched):
-            for place in compress(range(len(rows)), map(not_, matched)):
-                rows[place] = None
-        return rows
+        return _rows(pieces, count, matched)
 
     def _source(self, alphabet: Alphabet, separator: str) -> str:
         translation = Translation(self._pattern, [*self._groups, *self._tested], alphabet, separator)
@@ -155,10 +151,71 @@ class ColumnReplace(_Substitution):
         return f"(*LIMIT_MATCH={_STEPS_FOR_A_POSITION}){translation.anywhere()}"
 
     def _template(self, numbers: Mapping[int, int], separator: str) -> str:
-        return "".join(
-            f"${{{numbers[part]}}}" if isinstance(part, int) else part.replace("\\", "\\\\").replace("$", "$$")
-            for part in self._parts
-        )
+        return _written(self._parts, numbers)
+
+
+class IfSet(NamedTuple):
+    """A part of a template that is left out unless a group has taken part in the match."""
+
+    group: int
+    parts: "Template"
+
+
+Template = tuple[str | int | IfSet, ...]
+"""Plain texts and numbers of groups."""
+
+
+class ColumnFormat(_Substitution):
+    """Fills in some templates for each text that a pattern matches at its start."""
+
+    def __init__(self, pattern: re.Pattern[str], templates: Sequence[Template]) -> None:
+        super().__init__()
+        self._pattern, self._count = pattern, len(templates)
+        # A piece that is empty only for a miss is added, unless there is one.
+        witnesses = [(group,) for group, length in required_groups(pattern).items() if length]
+        self._witness = next((at for at, each in enumerate(templates) if each in witnesses), self._count)
+        self._templates = [*templates, *[(IfSet(0, ("1",)),)] * (self._witness == self._count)]
+
+    def __call__(self, texts: Sequence[str]) -> list[tuple[str, ...] | None]:
+        width = len(self._templates)
+        pieces = self._pieces(texts, width)
+        matched = pieces[self._witness :: width]
+        if width > self._count:
+            del pieces[self._count :: width]
+        return _rows(pieces, self._count, matched)
+
+    def _source(self, alphabet: Alphabet, separator: str) -> str:
+        groups = range(len(self._templates) == self._count, self._pattern.groups + 1)
+        translation = Translation(self._pattern, groups, alphabet, separator)
+        return f"(*LIMIT_MATCH={_STEPS_FOR_A_TEXT}){translation.for_each_text('match')}"
+
+    def _template(self, numbers: Mapping[int, int], separator: str) -> str:
+        return "".join(_written(each, numbers) + separator for each in self._templates)
+
+
+def _written(template: Sequence[str | int | IfSet], numbers: Mapping[int, int], in_condition: bool = False) -> str:
+    """Write a template in PCRE2's syntax. It is read again for each match, so it is kept short."""
+    text = ""
+    for part in reversed(template):
+        if isinstance(part, str):
+            # When PCRE2 10.47 looks for the end of a condition, it overlooks the character after an escape.
+            if in_condition and re.search(r"[\\}]|:(?![^$:])", part):
+                raise ValueError("this text cannot be written in a condition")
+            escaped = part.replace("\\", "\\\\").replace("$", "$$")
+            text = (escaped.replace(":", r"\:") if in_condition else escaped) + text
+        elif isinstance(part, int):
+            text = (f"${{{numbers[part]}}}" if text[:1].isdigit() else f"${numbers[part]}") + text
+        else:
+            text = f"${{{numbers[part.group]}:+{_written(part.parts, numbers, True)}}}{text}"
+    return text
+
+
+def _rows(pieces: list[Any], width: int, matched: Sequence[str]) -> list[Any]:
+    rows: list[Any] = list(zip(*[iter(pieces)] * width, strict=True)) if width else [()] * len(matched)
+    if not all(matched):
+        for place in compress(range(len(rows)), map(not_, matched)):
+            rows[place] = None
+    return rows
 
 
 _shared_search = lru_cache(64)(ColumnSearch)

@@ -1,7 +1,6 @@
 """Code for expressions."""
 
-from collections.abc import Collection, Sequence
-from itertools import combinations
+from collections.abc import Sequence
 
 from shardmill.rules.codegen.builder import f_string
 from shardmill.rules.codegen.columns import column_of
@@ -9,8 +8,6 @@ from shardmill.rules.codegen.fields import Fields
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.runtime import run as runtime
 
-_FEW_NAMES = 3
-"""Up to this many names are compared one by one. For more, building a set is faster."""
 _GIVEN = {
     "event": "e",
     "context": "run.context",
@@ -61,8 +58,6 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             return f"({''.join(f'{code_of(item, fields)}, ' for item in items)})"
         case lowered.Item(whole, place):
             return f"{code_of(whole, fields)}[{place}]"
-        case lowered.AreNew(found, known):
-            return _are_new([code_of(each, fields) for each in found], known, fields)
         case plan.Concatenate(operands):
             return _concatenation(operands, fields)
         case plan.Raise(site, reason):
@@ -136,13 +131,3 @@ def _attribute_chain(code: str, attributes: Sequence[str], fields: Fields) -> st
         tests.append(f"({value} := {code}) is None")
         code = f"{value}.{attribute}"
     return f"(None if {' or '.join(tests)} else {code})" if tests else code
-
-
-def _are_new(names: Sequence[str], others: Collection[str], fields: Fields) -> str:
-    fields.used_names.update(others, fields.slots or ())
-    used = fields.builder.constant(fields.used_names)
-    if len(names) > _FEW_NAMES:
-        found = fields.builder.fresh()
-        return f"(len({found} := {{{', '.join(names)}}}) == {len(names)} and {used}.isdisjoint({found}))"
-    tests = [f"{name} not in {used}" for name in names] + [f"{a} != {b}" for a, b in combinations(names, 2)]
-    return f"({' and '.join(tests)})"

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import NamedTuple
 
+import msgspec
+
 from shardmill.core.events import text_of
 from shardmill.rules.codegen.builder import CodeBuilder, Column
 from shardmill.rules.codegen.order import NameList, Position, merge, name_lists_of, tests_for
@@ -19,6 +21,7 @@ MAX_KNOWN_FIELDS = 100
 _FEW_CONDITIONAL_POSITIONS = 24
 """Beyond this many, a field that is set when it may be missing is noted in a `NameList`, which needs no position."""
 _MAX_CONDITIONAL_POSITIONS = 512
+_decode = msgspec.json.Decoder().decode
 
 
 class Slot(NamedTuple):
@@ -43,8 +46,11 @@ class Slot(NamedTuple):
 MISSING = Slot("None", optional=True)
 
 
-class DynamicName(str):
-    """A field name that comes from the data. Its text is the variable that holds the name, and it equals no other."""
+class UnknownNames(str):
+    """Stands in the place of a name for fields that the script never names. Its value is their JSON members.
+
+    It equals no other name.
+    """
 
     __hash__ = object.__hash__
 
@@ -70,14 +76,11 @@ class Fields:
     borrowed: bool = False
     """A later branch of a fork needs `e` or `record` unchanged."""
     used_names: set[str] = field(default_factory=set)
-    """All field names that the loop uses. The loop tests dynamic names against it, by which time it is complete."""
+    """All field names that the loop uses. `UnknownNames` stand for none of them."""
 
     @property
     def has_known_names(self) -> bool:
-        return self.slots is not None and not any(isinstance(name, DynamicName) for name in self.slots)
-
-    def _key(self, name: str) -> str:
-        return str(name) if isinstance(name, DynamicName) else self.builder.constant(name)
+        return self.slots is not None and not any(isinstance(name, UnknownNames) for name in self.slots)
 
     def _slot(self, name: str) -> Slot | None:
         if self.slots is None:
@@ -94,15 +97,18 @@ class Fields:
         if (slots := self.slots) is None:
             return "e"
         order, self.slots, self.order, self.borrowed = self.order, None, [], False
-        certain = list(takewhile(lambda name: not slots[name].optional, _first_positions(order)))
-        self.builder.add(f"e = {{{', '.join(f'{self._key(name)}: {slots[name].code}' for name in certain)}}}")
+        known = takewhile(lambda name: not isinstance(name, UnknownNames), _first_positions(order))
+        certain = list(takewhile(lambda name: not slots[name].optional, known))
+        self.builder.add(
+            f"e = {{{', '.join(f'{self.builder.constant(name)}: {slots[name].code}' for name in certain)}}}"
+        )
         for name, condition in order[len(certain) :]:
             tests = tests_for([condition], self.builder) if condition else []
             if isinstance(name, NameList):
                 move = f"{self.builder.constant(move_to_end)}(e, {name.variable})"
                 self.builder.add(f"if {' and '.join([*tests, name.variable])}: {move}")
             elif condition:
-                key = self._key(name)
+                key = self.builder.constant(name)
                 self.builder.add(f"if {tests[0]} and {key} in e: e[{key}] = e.pop({key})")
             else:
                 self.put(name, slots[name], "overwrite")
@@ -120,7 +126,7 @@ class Fields:
     def read(self, name: str) -> Slot:
         """Return an expression for a field's text."""
         if self.slots is None:
-            key, value = self._key(name), self.builder.fresh()
+            key, value = self.builder.constant(name), self.builder.fresh()
             decoded = f"{self.builder.constant(read_field)}(e, {key})"
             return Slot(f"({value} if type({value} := e.get({key})) is str else {decoded})", optional=True)
         slot = self._slot(name) or MISSING
@@ -212,7 +218,10 @@ class Fields:
         return variable
 
     def _put_in_dict(self, name: str, new: Slot, mode: str, tests: list[str]) -> None:
-        key = self._key(name)
+        if isinstance(name, UnknownNames):
+            self.builder.add(f"if {new.code}: e.update({self.builder.constant(_decode)}('{{' + {new.code}[1:] + '}}'))")
+            return
+        key = self.builder.constant(name)
         if mode.startswith("add"):
             tests.append(f"{key} not in e")
         elif mode.startswith("fill"):
@@ -227,7 +236,7 @@ class Fields:
             self.as_dict()
         if self.slots is not None:
             self.used_names.update(step.only or ())
-            known = (name for name in self.slots if not isinstance(name, DynamicName))
+            known = (name for name in self.slots if not isinstance(name, UnknownNames))
             names = sorted(name for name in known if step.picks(name) and name != new_name)
             for index, name in enumerate(names):
                 if self.slots is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from json.encoder import encode_basestring
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 
 from shardmill.core.json_paths import needs_no_escape
 from shardmill.rules.codegen.builder import f_string
-from shardmill.rules.codegen.fields import DynamicName, Fields, Slot
+from shardmill.rules.codegen.fields import Fields, Slot, UnknownNames
 from shardmill.rules.codegen.order import NameList, Position, names_in, tests_for, unknowns_of, values_of
 from shardmill.rules.runtime.run import check_emptied
 from shardmill.rules.runtime.values import is_system_field
@@ -25,7 +26,7 @@ def write_emptiness_check(fields: Fields) -> str:
     Return an expression for whether the event is to be dropped, because splitting an empty list left it so.
     """
     builder, slots = fields.builder, fields.slots or {}
-    certain = (name for name, slot in slots.items() if not slot.optional and not isinstance(name, DynamicName))
+    certain = (name for name, slot in slots.items() if not slot.optional and not isinstance(name, UnknownNames))
     if not fields.may_have_missed or not all(map(is_system_field, certain)):
         return "False"
     with builder.block("if missed:"):
@@ -42,8 +43,8 @@ def write_result(fields: Fields, copy: bool) -> str:
     if not all(map(needs_no_escape, names)):
         return fields.fork().as_dict()
     if not fields.has_known_names:
-        is_plain = not unknowns and all(slot.is_plain and not slot.optional for slot in slots.values())
-        return _json_text(fields, slots, names) if is_plain else fields.fork().as_dict()
+        is_text = not unknowns and not any(slot.raw for slot in slots.values())
+        return _json_text(fields, slots, names) if is_text else fields.fork().as_dict()
     has_one_test = len(unknowns) == 1 and not isinstance(unknowns[0], NameList)
     other_names = names_in(fields.order, {unknowns[0]: True}) if has_one_test else None
     if not unknowns or other_names == names:
@@ -112,13 +113,23 @@ class _Constructors(dict[tuple[object, ...], _Constructor]):
 
 
 def _json_text(fields: Fields, slots: Mapping[str, Slot], names: Sequence[str]) -> str:
-    """A struct cannot have dynamic names. If no text needs escapes, writing the JSON costs half as much as a dict."""
-    constant, pieces, text = fields.builder.constant, [], "{"
+    """A struct cannot have unknown names. Writing the JSON costs less than decoding their members into a dict."""
+    builder, pieces = fields.builder, []
+    is_first_certain = not (isinstance(names[0], UnknownNames) or slots[names[0]].optional)
+    text, comma = ("{", "") if is_first_certain else ("", ",")
     for name in names:
-        if isinstance(name, DynamicName):
-            pieces += [constant(f'{text}"'), str(name), constant('":"'), slots[name].code]
+        slot, key, comma = slots[name], f'{comma}"{name}":', ","
+        quoted = f"{builder.constant(encode_basestring)}({slot.code})"
+        if isinstance(name, UnknownNames):
+            before, value, after = "", slot.code, ""
+        elif slot.optional:
+            member = f"'' if {slot.code} is None else {builder.constant(key)} + {quoted}"
+            before, value, after = "", builder.assign(member), ""
         else:
-            pieces += [constant(f'{text}"{name}":"'), slots[name].code]
-        text = '",'
-    pieces.append(constant('"}'))
-    return f"{constant(msgspec.Raw)}({f_string(pieces)})"
+            before, value, after = (f'{key}"', slot.code, '"') if slot.is_plain else (key, quoted, "")
+        pieces += [builder.constant(text + before), value] if text + before else [value]
+        text = after
+    written = f_string([*pieces, builder.constant(f"{text}}}")])
+    if not is_first_certain:
+        written = f"'{{' + {written}.removeprefix(',')"
+    return f"{builder.constant(msgspec.Raw)}({written})"

@@ -9,7 +9,7 @@ from shardmill.core.events import text_of
 from shardmill.core.json_paths import needs_no_escape
 from shardmill.rules.codegen.columns import column_of, is_made_of
 from shardmill.rules.codegen.expressions import code_of
-from shardmill.rules.codegen.fields import DynamicName, Fields, Slot
+from shardmill.rules.codegen.fields import Fields, Slot, UnknownNames
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.lowered import LayoutFields
 from shardmill.rules.ir.plan import CallSite, Constant
@@ -155,10 +155,18 @@ def write_layout(step: StoreLayout, fields: Fields) -> None:
         builder.add(f"{'elif' if number else 'if'} {value}: run.warn({arguments})")
     moves = _write_moves(step.site, step.source, layout, fields) if step.site and layout.names_of else None
     never_empty = layout.never_empty or [False] * len(parts)
-    for name, part, has_text, column in zip(layout.names, parts, never_empty, columns, strict=True):
+    are_plain = layout.is_plain or [False] * len(parts)
+    if layout.avoid:
+        fields.used_names.update(fields.slots or (), (name for name in layout.names if name is not None))
+        layout.avoid(fields.used_names)
+    for name, part, has_text, is_plain, column in zip(
+        layout.names, parts, never_empty, are_plain, columns, strict=True
+    ):
         if name is not None:
-            slot = Slot(part, layout.optional, never_empty=has_text, is_plain=layout.is_plain, column=column)
-            fields.put(DynamicName(parts[name]) if isinstance(name, int) else name, slot, step.mode)
+            slot = Slot(part, layout.optional, never_empty=has_text, is_plain=is_plain, column=column)
+            fields.put(name, slot, step.mode)
+        elif layout.avoid:
+            fields.put(UnknownNames(part), Slot(part), "overwrite")
     if moves and fields.slots is None:
         builder.add(f"if {moves}: {builder.constant(move_to_end)}(e, {moves})")
     elif moves:

@@ -7,8 +7,10 @@ _KEY = r'[^\x00-\x20="]++'
 # An atomic group, since a possessive repeat of a group is faulty before Python 3.11.5.
 _IN_QUOTES = r'(?>(?:[^"\\]++|\\.?)*)'
 
-# Each match is a key and its value, or two empty texts for anything else. It is right only for text without escapes.
-_find_plain_pairs = re.compile(rf'({_KEY})="?+((?<=")[^"]*+(?=")|(?<!"){_WORD}*+)"?+ ?+|{_WORD}++').findall
+# Each match is a key and its value, or two empty texts for anything else, such as a backslash outside quotes.
+_find_plain_pairs = re.compile(
+    rf'({_KEY})="?+((?<="){_IN_QUOTES}(?=")|(?<!")[^\x00-\x20\\]*+(?!\\))"?+ ?+|{_WORD}++', re.DOTALL
+).findall
 _NOT_A_PAIR = ("", "")
 _find_tokens = re.compile(
     rf'(?:({_KEY})|"(?!")({_IN_QUOTES})")=(?:"({_IN_QUOTES})("|\Z)|({_WORD}*+))|("{_IN_QUOTES}"|{_WORD}++)', re.DOTALL
@@ -24,8 +26,8 @@ def parse_logfmt(text: str) -> tuple[list[tuple[str, str]], bool]:
     A word without `=` that follows a pair is a flag, and gets the value `true`. Other text is passed over. A value
     whose closing quote is missing takes the rest of the text.
     """
-    if "\\" not in text and _NOT_A_PAIR not in (plain := _find_plain_pairs(text)):
-        return plain, True
+    if _NOT_A_PAIR not in (plain := _find_plain_pairs(text)):
+        return [(key, _unescaped(value)) for key, value in plain] if "\\" in text else plain, True
     pairs, flags, is_only_pairs = [], [], True
     for token in _find_tokens(text):
         key, quoted_key, quoted, closing_quote, bare, other = token.groups()
@@ -42,7 +44,10 @@ def parse_logfmt(text: str) -> tuple[list[tuple[str, str]], bool]:
 
 def _unescaped(text: str) -> str:
     """Read the escapes of JSON and of Go's `strconv.Quote`. Any other stays as it is written."""
-    return _ESCAPE.sub(_escaped_text, text) if "\\" in text else text
+    if "\\" not in text:
+        return text
+    simple = text.replace('\\"', '"')
+    return _ESCAPE.sub(_escaped_text, text) if "\\" in simple else simple
 
 
 def _escaped_text(found: re.Match[str]) -> str:

@@ -29,9 +29,10 @@ def _is_plain(characters: str) -> bool:
 def _values(bare: str, quote: str = "", quoted: str = "", *, bare_may_be_empty: bool) -> list[ValueSyntax]:
     """Return the patterns for a value, given the classes of its characters without and within quotes."""
     whole = (bare, quoted or bare)
-    narrow = (_in_ascii(whole[0], _ESCAPED_IN_JSON), _in_ascii(whole[1], _ESCAPED_IN_JSON))
+    narrow = tuple(_in_ascii(each, _ESCAPED_IN_JSON) for each in whole)
+    plain = tuple(each.replace("[^", f"[^{_ESCAPED_IN_JSON}", 1) for each in whole)
     mark, values = re.escape(quote), []
-    for (outside, inside), repeat in product((narrow, whole), ("++", "*+")):
+    for (outside, inside), repeat in product((narrow, plain, whole), ("++", "*+")):
         word, text = outside + (repeat if bare_may_be_empty else "++"), inside + repeat
         either = f"{mark}?+((?<={mark}){text}(?={mark})|(?<!{mark}){word}(?!{mark})){mark}?+"
         patterns = [f"({word})", f"{mark}({text}){mark}", either] if quote else [f"({word})"]

@@ -64,30 +64,24 @@ class Item(Expr):
     place: int
 
 
-@node
-class AreNew(Expr):
-    """Whether names from the data differ from each other, from `others`, and from all that the event or script uses."""
-
-    names: Sequence[Expr]
-    others: Collection[str]
-
-
 class LayoutFields(NamedTuple):
     """The fields that an extraction gives for every text of one layout."""
 
-    names: tuple[str | int | None, ...]
-    """For each part: its name, or the index of the part that holds its name, or None if the part is not stored."""
+    names: tuple[str | None, ...]
+    """For each part: its name, or None if it is not stored. See also `avoid`."""
     optional: bool = True
     """Whether a part may be None."""
     never_empty: tuple[bool, ...] = ()
     """For each part, whether it has some text unless it is None. Empty if nothing is known."""
-    is_plain: bool = False
-    """No part holds a character that JSON escapes."""
+    is_plain: tuple[bool, ...] = ()
+    """For each part, whether it is known to hold no character that JSON escapes."""
     full_names: tuple[tuple[str, str], ...] = ()
     """Each name with its full path, if the extraction keeps displaced values."""
     removes_source: bool = False
-    affixes: tuple[str, str] = ("", "")
-    """What to put before and after each name that a part holds."""
+    avoid: Callable[[Collection[str]], None] | None = None
+    """If given, each part without a name holds fields as JSON members, each after a comma. The generator passes this
+    all the names that its loop uses, and the candidate's test must fail if one of those fields has such a name.
+    """
     names_of: Callable[[str], Collection[str]] | None = None
     """If the fields must come in the slice's `KeyOrder`: returns the names that a text gives, in its own order."""
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from msgspec import Raw
+
 
 class ValueSyntax(NamedTuple):
     pattern: str
@@ -13,7 +15,7 @@ class ValueSyntax(NamedTuple):
     """The value holds no character that JSON escapes."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PairSyntax:
     """A grammar for the simple lines of keys and values, as a regular expression for each of their parts.
 
@@ -53,6 +55,8 @@ class JsonSyntax:
     """Which of `dict` and `list` are expanded. Others, and those below `depth`, are leaves."""
     depth: int
     keeps_displaced: bool
+    from_raw: Callable[[Raw], str | None] | None = None
+    """If given, it turns each undecoded member of an object into its field's text, and null into None."""
 
 
 Syntax = PairSyntax | JsonSyntax

@@ -19,7 +19,7 @@ _SAMPLE = 32
 _search = lru_cache(256)(ColumnSearch)
 
 
-class _ColumnFunction:
+class ColumnFunction:
     """Computes a result for every record, for as long as enough of the records go on to use theirs."""
 
     def __init__(self, compute: Callable[[Sequence[str]], Sequence[object]]) -> None:
@@ -82,7 +82,7 @@ def groups_of_match(
         is_all = list(groups) == list(range(1, pattern.groups + 1))
         take = re.Match.groups if is_all else methodcaller("group", *groups)
         plain = plan.Strict([plan.Bind(found, plain)], plan.Apply(site, take, [found]))
-    function = _ColumnFunction(_search(pattern, tuple(groups), method, unset_as_empty))
+    function = ColumnFunction(_search(pattern, tuple(groups), method, unset_as_empty))
     return lowered.ByColumn(plan.Bind(subject, text), plain, function, function.uses.append)
 
 
@@ -107,7 +107,7 @@ def _replacement(node: plan.RegexReplace) -> Expr:
     plain = plan.Choose(is_shorter(least), text, plan.Choose(is_shorter(node.safe_length), replaced, checked))
     result: Expr = plan.Strict([plan.Bind(text, node.text)], plain)
     if node.parts is not None and not node.count and node.safe_length > MAX_LENGTH:
-        function = _ColumnFunction(ColumnReplace(node.pattern, node.parts))
+        function = ColumnFunction(ColumnReplace(node.pattern, node.parts))
         result = lowered.ByColumn(plan.Bind(text, node.text), plain, function, function.uses.append, is_total=True)
     is_valid = isinstance(node.text, plan.Read | lowered.Storable) and node.template.isascii()
     return lowered.Storable(result) if is_valid else result

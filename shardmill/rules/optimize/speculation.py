@@ -4,17 +4,15 @@ A log usually has few layouts: the same keys in the same order. A learner finds 
 path. The generator then keeps each layout's fields in local variables, behind a test that the text has that layout.
 """
 
-import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.lowered import Candidate, LayoutFields
 from shardmill.rules.ir.plan import NONE, CallSite, Expr, Step
 from shardmill.rules.optimize.learning import Backoff, Learner
-from shardmill.rules.optimize.regex_lowering import groups_of_match
 
 _MAX_SAMPLES = 64
 _Parts = Sequence[str | None] | None
@@ -23,33 +21,6 @@ _Parts = Sequence[str | None] | None
 def is_found(site: CallSite, variable: plan.Variable, value: Expr) -> Expr:
     """Plan to name a value and test that it is not None."""
     return plan.Compare(site, ["is not"], [plan.Bind(variable, value), NONE])
-
-
-class TextLayout(NamedTuple):
-    """A pattern whose groups are all that an extraction gives, if it matches at the start of the field."""
-
-    field: str
-    pattern: re.Pattern[str]
-    fields: LayoutFields
-
-    def candidate(self, site: CallSite) -> Candidate:
-        groups, numbers = plan.Variable(), range(1, self.pattern.groups + 1)
-        found = groups_of_match(site, plan.Read(self.field), self.pattern, numbers, "match", unset_as_empty=True)
-        return _with_new_names([is_found(site, groups, found)], groups, self.fields)
-
-
-def _with_new_names(tests: list[Expr], parts: Expr, fields: LayoutFields) -> Candidate:
-    items: list[Expr] = [lowered.Item(parts, place) for place in range(len(fields.names))]
-    places = [name for name in fields.names if isinstance(name, int)]
-    if places and any(fields.affixes):
-        for place in places:
-            name = plan.Variable()
-            tests = [*tests, plan.Bind(name, plan.Concatenate.alternately(fields.affixes, [items[place]]))]
-            items[place] = name
-        parts = plan.Tuple(items)
-    if dynamic := [items[place] for place in places]:
-        tests = [*tests, lowered.AreNew(dynamic, [name for name in fields.names if isinstance(name, str)])]
-    return Candidate(plan.Logic("and", tests), parts, fields)
 
 
 class JsonLayout(NamedTuple):
@@ -71,7 +42,11 @@ class JsonLayout(NamedTuple):
         return Candidate(fits, parts, self.fields)
 
 
-L = TypeVar("L", TextLayout, JsonLayout)
+class Layout(Hashable, Protocol):
+    def candidate(self, site: CallSite) -> Candidate: ...
+
+
+L = TypeVar("L", bound=Layout)
 
 
 class LayoutLearner(Learner, Generic[L]):

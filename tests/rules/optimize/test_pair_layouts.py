@@ -15,7 +15,8 @@ SCRIPTS = [
     ("e_kv('m', prefix='a', mode='overwrite')", ", ", " = "),
     ("e_kv('m', sep=':', quote=\"'\", escape=True, suffix='_', mode='add')", " ", ": "),
     ("e_kv('m', sep='=>', quote='')", ";", "=>"),
-    ("e_kv('m', sep=' : ')", " and ", " : "),
+    ("e_kv('m', sep=' : ', prefix='$1:{', suffix='0')", " and ", " : "),
+    ("e_kv_delimit('m', suffix='\"')", " ", "="),
     ("e_kv_delimit('m')", " ", "="),
     ("e_kv_delimit('m', '&&;', ':', prefix='p', mode='fill')", "; ", " :"),
     ("e_kv_delimit('m', r'\\s,', 'b')", ",", "b"),
@@ -27,6 +28,13 @@ SCRIPTS = [
     ("* | extend b = length(m) | parse-kv -greedy m, ' ', '='", " ", "="),
     ("* | parse-kv -greedy m, ';;', ' = '", ";;", " = "),
     ("* | parse-logfmt -prefix='a' m", " ", "="),
+]
+LATER_SPL = ["", " | project-away m", " | where y != '1'", " | project-away m | extend w = concat(a, chr(8), '\"')"]
+LATER_DSL = [
+    "",
+    "\ne_drop_fields('m')",
+    "\ne_drop_fields('m', 'a', 'b')\ne_set('w', v('y'), 'x-1', '\\x1f\\x7f\\u2028')",
+    "\ne_if(v('aa'), e_rename('m', 'z'))\ne_coutput('copy')\ne_keep_fields('.')",
 ]
 KEYS = ["a", "b", "c.d", "_e", "m", "ab", "aa", "x-1", "y", "z", "__time__", "time__", "é"]
 VALUES = ["1", "1", "x-y", "/p", "1:2", "", '""', '"p q"', "'p'", '"k=v"', r'"p\"q"', "é", '"é"', "p q"]
@@ -62,11 +70,10 @@ def edited(chance, line):
 
 
 @pytest.mark.parametrize(("script", "between", "separator"), SCRIPTS)
-def test_learned_layouts_find_the_pairs_that_the_plain_function_finds(script, between, separator, rounds=25):
+def test_learned_layouts_find_the_pairs_that_the_plain_function_finds(script, between, separator, rounds=12):
     chance = random.Random(script)
     for _ in range(rounds):
-        after = ["", " | project-away m", " | where y != '1'"] if script[0] == "*" else ["", "\ne_drop_fields('m')"]
-        whole = script + chance.choice(after)
+        whole = script + chance.choice(LATER_SPL if script[0] == "*" else LATER_DSL)
         program, lines = compiled(whole), log_of(chance, between, separator)
         program.run_columns({"m": lines}, CONTEXT)
         lines += [edited(chance, line) for line in lines * 6]
@@ -91,4 +98,11 @@ def test_lines_of_any_length_take_the_fast_paths(script, between, separator, mon
     events = program.run_columns({"m": lines}, CONTEXT).targets["default"]
     assert encode_lines(events) == first
     assert not any(unfitted)
-    assert sum(isinstance(event, dict) for event in events) < len(lines) / 2
+    assert "\"')" in script or not any(isinstance(event, dict) for event in events)
+
+
+@pytest.mark.parametrize("prefix", [":", "::", ":}", "}", ":$", "$", "${", "é", "\\"])
+def test_a_prefix_stays_text_in_the_template_that_writes_unknown_keys(prefix):
+    script, lines = f"e_kv('m', prefix={prefix!r})", ["a=1", "a=1 b=2", "a=1 c=3 d=4"] * 9
+    program, expected = compiled(script), summary(compiled(script, shortcuts=False).run_columns({"m": lines}, CONTEXT))
+    assert [summary(program.run_columns({"m": lines}, CONTEXT)) for _ in range(2)] == [expected] * 2
