@@ -52,7 +52,7 @@ def compile_rules(
         from shardmill.rules.spl.tokens import Tokens
 
         with Scope(resources) as scope:
-            script: plan.Step = spl.parse(text, Binder(file, scope, shortcuts))
+            script: plan.Step = spl.parse(text, Binder(file, scope, shortcuts, displacement))
         tokens = Tokens(text)
         while (token := tokens.take()).kind != "end":
             refuse_placeholder(token.text, file, token.line, token.column)

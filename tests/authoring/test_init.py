@@ -73,7 +73,7 @@ SAMPLES = {
         {**TIME, "level": "warn", "client": "192.0.2.1", "text": "no such file"},
     ),
     "alb": (
-        'h2 2026-03-02T09:00:04.120000Z app/shop/1a 2001:db8::1:2817 - -1 -1 -1 503 - 34 366 '
+        "h2 2026-03-02T09:00:04.120000Z app/shop/1a 2001:db8::1:2817 - -1 -1 -1 503 - 34 366 "
         '"GET https://example.com:443/?a HTTP/2.0" "curl 8" '
         'TLS_AES TLSv1.3 arn:group "Root=1-2" "example.com" "-" 0 2026-03-02T09:00:03.900000Z '
         '"waf,forward" "-" "-" "10.0.0.1:80 10.0.0.2:80" "-" "-" "-" TID_7 "-" "-" "-" new',

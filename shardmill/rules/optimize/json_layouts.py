@@ -11,21 +11,23 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from shardmill.core.events import decode_event
 from shardmill.core.json_paths import JsonPath, needs_no_escape
+from shardmill.core.lenient_json import decode_leniently
 from shardmill.rules.codegen.builder import CodeBuilder
 from shardmill.rules.ir.lowered import LayoutFields
 from shardmill.rules.ir.syntaxes import JsonSyntax
 from shardmill.rules.optimize.speculation import JsonLayout, LayoutLearner
 from shardmill.rules.runtime import limits
-from shardmill.rules.runtime.json_numbers import written_float
 from shardmill.rules.runtime.key_order import KeyOrder
-from shardmill.rules.runtime.values import JsonTooDeep, parse_json, stored, to_json
+from shardmill.rules.runtime.values import JsonTooDeep, parse_json
 
 _MAX_MEMBERS = 64
 _LONGEST_NAME = 200
 _SAFE_DEPTH = limits.MAX_JSON_DEPTH - _MAX_MEMBERS
 """A leaf with fewer levels than this is within the limit on depth, however deep in a layout it is."""
 _ABSENT = msgspec.UNSET
+_WORDS = {True: "true", False: "false", None: ""}
 
 _Tree: TypeAlias = "dict[str, _Tree] | list[_Tree] | type | None"
 """A container's members, or a leaf.
@@ -39,7 +41,8 @@ class _DoesNotFit(Exception):
     pass
 
 
-_UNFIT = (_DoesNotFit, ValueError, JsonTooDeep, RecursionError)
+_UNFIT = (_DoesNotFit, ValueError, TypeError, JsonTooDeep, RecursionError)
+"""Looking up a container in `_WORDS` raises the TypeError."""
 
 
 class JsonLayouts(LayoutLearner[JsonLayout]):
@@ -49,7 +52,8 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
 
     def __init__(self, field: str, mode: str, syntax: JsonSyntax) -> None:
         super().__init__(field)
-        self._syntax, self._null_is_absent = syntax, mode.endswith("auto")
+        self._syntax, self._skips_empty = syntax, mode.endswith("auto")
+        self._null_is_absent = self._skips_empty or bool(syntax.from_raw)
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
@@ -81,7 +85,7 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
         """Return a tree that covers both what is known and a value."""
         if value is None:
             return object if known is str and not self._null_is_absent else known
-        if type(value) not in (dict, list):
+        if type(value) not in (dict, list) or (depth and self._syntax.from_raw):
             if known not in (None, str, object):
                 raise _DoesNotFit
             return str if type(value) is str and known is not object else object
@@ -122,27 +126,26 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
         builder, places, root = CodeBuilder(), list(_places(tree, ())), self._struct(tree)
         paths = {names[path][0]: path for path, inner in places if not isinstance(inner, dict | list) and path in names}
         leaves = [paths[name] for name in order.sort(paths)]
-        # A float that is a leaf is needed only as text. Inside a container that is stored whole, it must stay a number.
-        float_hook = written_float if any(inner in (dict, list) for _, inner in places) else str
-        decode = builder.constant(msgspec.json.Decoder(root, float_hook=float_hook).decode)
-        unless_empty = " or None" if self._null_is_absent else ""
+        # A float is needed only as the text that it was written as.
+        decode = builder.constant(msgspec.json.Decoder(root, float_hook=msgspec.Raw).decode)
         for function, document in (("from_text", f"{decode}(given)"), ("from_decoded", "given")):
             with builder.block(f"def {function}(given):"):
                 with builder.block("try:"):
                     value = builder.assign(f"{builder.constant(root())} if given is None else {document}")
                     texts = self._write_leaves(builder, tree, (), value)
-                    builder.add(f"return ({''.join(f'{texts[path]}{unless_empty}, ' for path in leaves)})")
+                    builder.add(f"return ({''.join(f'{texts[path]}, ' for path in leaves)})")
                 with builder.block(f"except {builder.constant(_UNFIT)}:"):
                     builder.add("return None")
         builder.add("both = from_text, from_decoded")
         from_text, from_decoded = builder.load("both")
         full_names = tuple(sorted(names[path] for path in leaves)) if self._syntax.keeps_displaced else ()
-        short_names, never_empty = tuple(names[path][0] for path in leaves), (self._null_is_absent,) * len(leaves)
+        short_names, never_empty = tuple(names[path][0] for path in leaves), (self._skips_empty,) * len(leaves)
         fields = LayoutFields(short_names, never_empty=never_empty, full_names=full_names, names_of=self._names_of)
         return JsonLayout(self.field, from_text, root, from_decoded, fields)
 
     def _names_of(self, text: str) -> list[str]:
-        return [name for name, _ in self._syntax.leaves(parse_json(text)).pairs]
+        document = decode_leniently(decode_event, text) if self._syntax.from_raw else parse_json(text)
+        return [name for name, _ in self._syntax.leaves(document).pairs]
 
     def _struct(self, tree: _Tree) -> Any:
         """Return the type that decodes a container. Its first member is the attribute `f0`, and so on."""
@@ -151,6 +154,8 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
             if isinstance(inner, (dict, list)) or inner is str:
                 kind = str if inner is str else self._struct(inner)
                 fields.append((f"f{index}", kind | None if self._null_is_absent else kind, None))
+            elif self._syntax.from_raw:
+                fields.append((f"f{index}", msgspec.Raw, None))
             else:
                 is_scalar = inner not in (dict, list)
                 fields.append((f"f{index}", Any, None if is_scalar and self._null_is_absent else _ABSENT))
@@ -161,7 +166,7 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
 
     def _write_leaves(self, builder: CodeBuilder, tree: _Tree, path: JsonPath, struct: str) -> dict[JsonPath, str]:
         """Write code that takes a decoded container apart. Return code for each leaf's text, or None."""
-        constant = builder.constant
+        constant, unless_empty = builder.constant, " or None" * self._skips_empty
         texts: dict[JsonPath, str] = {}
         for index, (key, inner) in enumerate(_members(tree)):
             member = f"{struct}.f{index}"
@@ -169,14 +174,18 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
                 value = builder.assign(f"{member} or {constant(self._struct(inner)())}")
                 texts |= self._write_leaves(builder, inner, (*path, key), value)
             elif inner is str:
-                texts[*path, key] = member
+                texts[*path, key] = member + unless_empty
+            elif self._syntax.from_raw:
+                texts[*path, key] = f"None if {member} is None else {constant(self._syntax.from_raw)}({member})"
             elif inner in (dict, list):
                 texts[*path, key] = builder.assign(f"{constant(_container_text)}({member}, {constant(inner)})")
             else:
                 texts[*path, key] = text = builder.assign(member)
-                builder.add(f"if type({text}) is int: {text} = f'{{{text}}}'")
-                is_done = f"{text} is None or " * self._null_is_absent + f"type({text}) is str"
-                builder.add(f"elif not ({is_done}): {text} = {constant(_scalar_text)}({text})")
+                builder.add(f"if {text} is {constant(None if self._null_is_absent else _ABSENT)}: {text} = None")
+                builder.add(f"elif type({text}) is int: {text} = f'{{{text}}}'")
+                builder.add(f"elif type({text}) is {constant(msgspec.Raw)}: {text} = str({text}, 'ascii')")
+                builder.add(f"elif type({text}) is not str: {text} = {constant(_WORDS)}[{text}]")
+                texts[*path, key] += unless_empty
         return texts
 
 
@@ -192,14 +201,6 @@ def _places(tree: _Tree, path: JsonPath) -> Iterator[tuple[JsonPath, _Tree]]:
         yield from _places(inner, (*path, key))
 
 
-def _scalar_text(value: object) -> str | None:
-    if value is _ABSENT:
-        return None
-    if isinstance(value, (dict, list)):
-        raise _DoesNotFit
-    return "" if value is None else stored(value)
-
-
 _encode = msgspec.json.Encoder().encode
 
 
@@ -209,10 +210,7 @@ def _container_text(value: object, kind: type) -> str | None:
         return None
     if type(value) is not kind:
         raise _DoesNotFit
-    try:
-        text = msgspec.json.format(_encode(value), indent=0).decode()
-    except TypeError:  # It has a float that msgspec would spell differently; see `written_float`.
-        text = to_json(value)
+    text = msgspec.json.format(_encode(value), indent=0).decode()
     if len(text) > limits.MAX_TEXT_LENGTH or (
         len(text) > _SAFE_DEPTH and text.count("{") + text.count("[") >= _SAFE_DEPTH
     ):

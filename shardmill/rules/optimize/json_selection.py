@@ -59,6 +59,9 @@ class _SharedDecoder:
         is_absent = plan.Logic("and", [plan.Compare(site, ["is"], [value, plan.NONE]), plan.Has([field])])
         unusual = plan.Choose(is_absent, plan.Constant(default), from_text)
         result = converted(plan.Choose(has_type(value, bool), value, unusual))
+        digits = plan.Apply(site, str, [value, plan.Constant("ascii")])
+        as_float = digits if as_text else plan.Apply(site, written_float, [digits])
+        result = plan.Choose(has_type(value, msgspec.Raw), as_float, result)
         result = plan.Choose(has_type(value, int), plan.Concatenate([value]) if as_text else value, result)
         # A string that was decoded with its record is valid Unicode and shorter than the record, so it needs no check.
         decoded = plan.Bind(value, lowered.Decoded(field, self.paths.attributes(path)))

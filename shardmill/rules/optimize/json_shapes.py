@@ -23,7 +23,6 @@ from shardmill.core.json_paths import needs_no_escape
 from shardmill.rules.codegen.loop import Input, InputField
 from shardmill.rules.ir import plan
 from shardmill.rules.optimize.learning import Backoff
-from shardmill.rules.runtime.json_numbers import written_float
 
 _MAX_KEYS = 64
 _CACHED_SHAPES = 256
@@ -50,14 +49,18 @@ class NestedField:
     def __init__(self, name: str, reader: _HasKind) -> None:
         self._name, self._reader = name, reader
         self.backoff = Backoff(400, tolerated=0.1)
+        self._latest = (b"", msgspec.Raw())
 
     def kind(self, records: int) -> type | None:
         """Return what to decode the field as in the next slice, if anything."""
         return self._reader.kind if self.backoff.allows(records) else None
 
     def reread(self, line: bytes) -> msgspec.Raw:
-        self.backoff.misses += 1
-        return decode_event(line)[self._name]
+        """Generated code may ask several times for one record."""
+        if line is not self._latest[0]:
+            self.backoff.misses += 1
+            self._latest = (line, decode_event(line)[self._name])
+        return self._latest[1]
 
 
 @dataclass
@@ -205,7 +208,8 @@ def _is_container(event: Mapping[str, msgspec.Raw], name: str) -> bool:
 
 @lru_cache(_CACHED_SHAPES)
 def _decoder(shape: Shape) -> Callable[[bytes], object]:
+    """A float inside a nested field stays undecoded, since it is mostly needed as the text that it was written as."""
     fields = [(f"f{index}", kind, None) for index, (_, kind) in enumerate(shape)]
     keys = {f"f{index}": name for index, (name, _) in enumerate(shape)}
     struct = msgspec.defstruct("Record", fields, rename=keys, forbid_unknown_fields=True, omit_defaults=True, gc=False)
-    return msgspec.json.Decoder(struct, float_hook=written_float).decode
+    return msgspec.json.Decoder(struct, float_hook=msgspec.Raw).decode

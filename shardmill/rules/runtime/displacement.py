@@ -6,7 +6,6 @@ sets or drops the short name, because a script that masks `email` must not deliv
 """
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,7 +17,7 @@ from shardmill.rules.ir.traversal import walk
 from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.key_order import KeyOrder
 from shardmill.rules.runtime.run import Run
-from shardmill.rules.runtime.values import read_field, store, stored
+from shardmill.rules.runtime.values import read_field, store, stored, to_name
 
 _REMEMBERED_NAMES = 1024
 Places = Sequence[int]
@@ -38,9 +37,15 @@ class Extracted(ABC):
         `key_orders` is None if the fields must come in the order of the pairs.
         """
 
-    @abstractmethod
     def full_name(self, place: int) -> str:
         """Return the full path of the pair at a place."""
+        return f"{self.field}.{self.pairs[place][0]}"
+
+    def in_order(self, key_orders: dict[CallSite, KeyOrder] | None, site: CallSite) -> dict[str, object]:
+        """Return each name with its last value, in the slice's order. Names that the pairs lack may have None."""
+        if key_orders is None:
+            return dict(self.pairs)
+        return (key_orders.get(site) or key_orders.setdefault(site, KeyOrder(dict(self.pairs)))).arrange(self.pairs)
 
 
 @dataclass(slots=True)
@@ -60,8 +65,14 @@ class TextPairs(Extracted):
             event.update(values)  # type: ignore[arg-type]
         return range(len(self.pairs)) if clashes and mode.startswith("fill") else ()
 
-    def full_name(self, place: int) -> str:
-        return f"{self.field}.{self.pairs[place][0]}"
+
+@dataclass(slots=True)
+class Members(Extracted):
+    """The members of a JSON object. A value that loses its name is not kept."""
+
+    def store(self, event: Event, mode: str, key_orders: dict[CallSite, KeyOrder] | None, site: CallSite) -> Places:
+        store(event, self.in_order(key_orders, site).items(), mode)
+        return ()
 
 
 class Displacement:
@@ -105,22 +116,22 @@ class Displacement:
         """Store an extraction's pairs, keep those that were displaced, and warn of them."""
         if not (places := extracted.store(event, mode, None if self.shows_order else run.key_orders, site)):
             return
-        sample, length, numbers = None, 0, Counter[str]()
+        sample, length, pairs = None, 0, extracted.pairs
+        numbers: dict[str, int] = {}
         for place in places:
-            name, value = extracted.pairs[place]
-            text, holder = stored(value), read_field(event, name)
-            if not text or text == holder:
+            name, value = pairs[place]
+            if value is event.get(name) or not (text := stored(value)) or text == (holder := read_field(event, name)):
                 continue
             if not self.keeps(site, name):
                 if name == extracted.field:
                     sample = sample or left_out(extracted.full_name(place), name)
                 continue
             full = path = extracted.full_name(place)
-            while read_field(event, full) not in (None, text):
-                numbers[path] += 1
-                full = f"{path}_{numbers[path] + 1}"
+            while full in event and read_field(event, full) != text:
+                numbers[path] = numbers.get(path, 1) + 1
+                full = f"{path}_{numbers[path]}"
             limits.check_length(length := length + len(full))
-            store(event, [(full, text)])
+            event[full if full.isascii() else to_name(full)] = text
             sample = sample or full
             if self.rechecks:
                 run.displaced()[full] = (site, name, holder, text)

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
+from shardmill.core.json_paths import parse_path
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.calls import Binder
 from shardmill.rules.ir.plan import NONE, Bind, Constant, Expr, Variable
 from shardmill.rules.runtime import limits
 from shardmill.rules.spl import casts, functions, library, plugin_calls, signatures, sql_types, syntax
+from shardmill.rules.spl.functions.documents import scalar_in_field
 from shardmill.rules.spl.functions.patterns import like_matcher, plan_regex_call
 from shardmill.rules.spl.nulls import call, call_with_state, strictly, three_valued, tried
 from shardmill.rules.spl.sql_types import BITS, BOOLEAN, NULL, TIMESTAMP, VARCHAR, Type, Value
@@ -66,8 +68,9 @@ def _to_common_type(token: Token, values: Sequence[Value]) -> tuple[list[Expr], 
 class Lowering:
     """Checks the types in the expressions of one stage, and lowers them to plan nodes."""
 
-    def __init__(self, read: Callable[[Token], Value], binder: Binder) -> None:
-        self._read, self._binder = read, binder
+    def __init__(self, read: Callable[[Token], Value], read_text: Callable[[Token], Value], binder: Binder) -> None:
+        """`read_text` gives a field that holds a JSON null as the empty text, where `read` may give null."""
+        self._read, self._read_text, self._binder = read, read_text, binder
         self._parameters: Mapping[str, Value] = {}
         self._depth = self._terms = 0
 
@@ -115,7 +118,7 @@ class Lowering:
             case syntax.Case():
                 return self._case(term)
             case Call():
-                return self._form(term) or self._test(term) or self._function(term)
+                return self._form(term) or self._test(term) or self._selection(term) or self._function(term)
         raise ValueError("a lambda can only be given to a function such as filter or transform")
 
     def _case(self, term: syntax.Case) -> Value:
@@ -222,6 +225,14 @@ class Lowering:
         if len(rest) == 1 and pattern[:1] == pattern[-1:] == "%" and not set(pattern[1:-1]) & set("%_"):
             return self._compare(term.token, "in", Constant(pattern[1:-1]), text)
         return call(term.token.site(), like_matcher(*constants), text)
+
+    def _selection(self, term: Call) -> Value | None:
+        """Lower a constant path into a field, which the optimiser can decode alone. Return None for other calls."""
+        match term.name, term.arguments:
+            case "json_extract_scalar", [syntax.Field(token), syntax.Literal(_, str(path))] if self._binder.shortcuts:
+                if token.text not in self._parameters and isinstance(self._read_text(token).expr, plan.Read):
+                    return Value(scalar_in_field(term.token.site(), token.text, parse_path(path)), VARCHAR)
+        return None
 
     def _function(self, term: Call) -> Value:
         overloads = functions.find(term.name, also_known=[*_FORMS, "cast", "try_cast"])

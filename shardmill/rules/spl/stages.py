@@ -87,7 +87,7 @@ class Pipeline:
             tests[token.text] = plan.Compare(token.site(), ["=="], [plan.RawField(token.text), _JSON_NULL])
             return Value(plan.Choose(tests[token.text], plan.NONE, value.expr), VARCHAR)
 
-        usual, with_nulls = lower(Lowering(self.read, self.binder)), lower(Lowering(read_or_null, self.binder))
+        usual, with_nulls = (lower(Lowering(read, self.read, self.binder)) for read in (self.read, read_or_null))
         if not tests:
             return usual
         return Value(plan.Choose(plan.Logic("or", [*tests.values()]), with_nulls.expr, usual.expr), usual.type)

@@ -1,7 +1,9 @@
 """Functions on JSON. Where text may stand for JSON, invalid text gives null."""
 
 from shardmill.core.json_paths import JsonPath, parse_path
-from shardmill.rules.runtime.values import brief
+from shardmill.rules.ir import plan
+from shardmill.rules.ir.plan import CallSite, Expr
+from shardmill.rules.runtime.values import brief, stored
 from shardmill.rules.spl import json_text
 from shardmill.rules.spl.library import PREPARED, Family
 
@@ -25,6 +27,26 @@ def json_extract_scalar(document: str, path: JsonPath) -> str | None:
     """Return the text of the string, number or boolean at a path, and null for anything else."""
     value = json_text.find(document, path)
     return None if value is None or (text := str(value, "utf-8"))[0] in "[{" else json_text.unwrap(text)
+
+
+def scalar_in_field(site: CallSite, field: str, path: JsonPath) -> Expr:
+    """Plan `json_extract_scalar` on a field."""
+
+    def general(document: str | None) -> str | None:
+        return None if document is None else json_extract_scalar(document, path)
+
+    value = plan.Variable()
+    selected = plan.Bind(value, plan.JsonSelect(site, field, path, None, general))
+    is_text = plan.Compare(site, ["is"], [plan.Apply(site, type, [selected]), plan.Constant(str)])
+    is_zero = plan.Compare(
+        site, ["=="], [plan.Apply(site, repr, [value]), plan.Constant("0")]
+    )  # It may have been written as -0.
+    other = plan.Choose(is_zero, plan.Apply(site, general, [plan.Read(field)]), plan.Apply(site, _scalar_text, [value]))
+    return plan.Choose(is_text, value, other)
+
+
+def _scalar_text(value: object) -> str | None:
+    return None if isinstance(value, (dict, list)) else stored(value)
 
 
 @scalar("varchar -> json", "json_parse('[1, 2.50]')", "[1,2.50]")

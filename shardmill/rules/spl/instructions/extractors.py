@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from shardmill.core.json_paths import JsonPath, parse_path
 from shardmill.rules.functions import pair_syntaxes
@@ -11,8 +13,9 @@ from shardmill.rules.functions.logfmt import parse_logfmt
 from shardmill.rules.functions.regexes import capture
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.plan import Constant
-from shardmill.rules.ir.syntaxes import PairSyntax
+from shardmill.rules.ir.syntaxes import JsonSyntax, PairSyntax
 from shardmill.rules.parameters import Missed, Pairs
+from shardmill.rules.runtime.displacement import Members
 from shardmill.rules.runtime.run import DATA_ERRORS
 from shardmill.rules.runtime.values import brief
 from shardmill.rules.spl import json_text
@@ -155,21 +158,30 @@ def _path(use: InstructionCall) -> JsonPath:
 def parse_json(use: InstructionCall, pipeline: Pipeline) -> None:
     """Make a field of each key of a JSON object, or of the object at `-path`. Any other text is a miss.
 
-    Strings lose their quotes, null sets nothing, and other values become compact JSON.
+    Strings lose their quotes, null sets nothing, and other values become compact JSON. The fields come in the order
+    that the DSL's `e_json` gives.
     """
-    path = _path(use)
+    path, prefix, protected = _path(use), use.text("prefix"), pipeline.protected
+    source = use.tokens.name().text
 
-    def scan(text: str) -> dict[str, str | None] | None:
-        try:
+    def members(level: Mapping[str, Any], convert: Callable[[Any], object] = lambda value: value) -> Members:
+        return Members(source, [(prefix + key, convert(level[key])) for key in level if prefix + key not in protected])
+
+    def extract(text: str) -> Members | Missed:
+        with suppress(*DATA_ERRORS):
             document = json_text.find(text, path) if path else text
-            level = None if document is None else json_text.level_of(document)
-            if isinstance(level, dict):
-                return {name: json_text.field_text(value) for name, value in level.items()}
-        except DATA_ERRORS:
-            pass
-        return None
+            if document is not None and isinstance(level := json_text.level_of(document), dict):
+                return members(level, json_text.field_text)
+        return Missed(text)
 
-    _extract(use, pipeline, use.tokens.name(), scan)
+    if source not in protected:
+        syntax = JsonSyntax(members, [dict], 1, False, json_text.field_text)
+        pairs = plan.Apply(use.site, extract, [plan.Given("subject")])
+        is_learned = pipeline.shortcuts and not path
+        pipeline.stages.append(
+            plan.Extract(pairs, Constant(use.mode), plan.Read(source), syntax if is_learned else None)
+        )
+        pipeline.forget(ROUTE)
 
 
 def _cutter(delimiter: str, separator: str, greedy: bool) -> _Scan:

@@ -188,6 +188,7 @@ def pack_fields(use: InstructionCall, pipeline: Pipeline) -> None:
         packed = {name.removeprefix(prefix): text_of(take(name)) for name in list(filter(picks, event))}
         store(event, [(out.text, packed)])
 
+    pipeline.binder.displacement.shows_order = True
     pipeline.stages.append(plan.Change(plan.Apply(use.site, pack, [plan.Given("event")])))
     pipeline.forget(out.text)
     pipeline.forget(ROUTE)

@@ -1,0 +1,93 @@
+"""The fast paths for JSON give the bytes that the plain functions give, in SPL as in the DSL."""
+
+import random
+
+import msgspec
+import pytest
+
+from shardmill.core.events import encode_lines, parse_event
+from shardmill.rules import compile_rules
+from tests.rules.support import CONTEXT, delivered, run_json_lines
+
+SCALARS = [
+    '"x"',
+    '""',
+    '"é"',
+    r'"\u00e9\"\/"',
+    "1",
+    "0",
+    "-0",
+    "1.10",
+    "-0.0",
+    "1e999",
+    "9" * 30,
+    "true",
+    "false",
+    "null",
+]
+ODD = [r'"\ud800"', "NaN", "oops"]
+BEYOND_LIMITS = ["9" * 5000, "[" * 150 + "]" * 150]
+SCRIPTS = [
+    "* | parse-json j",
+    "* | parse-json -mode='preserve' -prefix='_' j | project-away j",
+    "* | extend b = 1 | parse-json j | project-away j | where a != 'x'",
+    "* | parse-json j | pack-fields as packed",
+    "* | extend x = json_extract_scalar(j, '$.a'), y = json_extract_scalar(j, '$.b[0]') | project-away j",
+    "* | where json_extract_scalar(j, '$.a.b') is null | extend x = json_extract_scalar(j, '$.b.a')",
+    "e_json('j', depth=1)\ne_drop_fields('j')",
+    "e_json('j', fmt='full', mode='overwrite')\ne_drop_fields('j')",
+    "e_set('x', json_select(v('j'), 'a'), 'y', op_sum(json_select(v('j'), 'b', 0), 1))\ne_drop_fields('j')",
+]
+
+
+def document(chance, odd, depth=0):
+    if depth and chance.random() < 0.4 + depth / 4:
+        return chance.choice(odd if chance.random() < 0.03 else SCALARS)
+    if chance.random() < 0.2:
+        return f"[{', '.join(document(chance, odd, depth + 1) for _ in range(chance.randrange(3)))}]"
+    keys = chance.choices(["a", "a", "b", "b", "c", "_time__", "__time__"], k=chance.randrange(4))
+    members = (f'"{key}": {document(chance, odd, depth + 1)}' for key in keys)
+    return f"{{{','.join(members)}}}"
+
+
+def summary(outcome):
+    written = {name: encode_lines(events) for name, events in outcome.targets.items()}
+    return written, outcome.dropped, outcome.failures, outcome.misses, outcome.warnings
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_json_as_text_and_within_its_record_gives_what_the_plain_functions_give(script, rounds=20):
+    chance, file = random.Random(script), "rules.spl" if script[0] == "*" else "rules.dsl"
+    # `json_select` passes over the values that it does not select, so it holds only the selected one to the limits.
+    odd = ODD if "json_select" in script else ODD + BEYOND_LIMITS
+    for _ in range(rounds):
+        program, plain = compile_rules(script, file=file), compile_rules(script, file=file, shortcuts=False)
+        texts = [document(chance, odd) for _ in range(3)]
+        for _ in range(3):
+            texts = [*chance.sample(texts, len(texts)), document(chance, odd), chance.choice(SCALARS)]
+            expected = summary(plain.run_columns({"j": texts}, CONTEXT))
+            assert summary(program.run_columns({"j": texts}, CONTEXT)) == expected
+            data = "".join(f'{{"j": {text}}}\n' for text in texts).encode() + b"{}\n"
+            if outcome := run_json_lines(program, data, CONTEXT):
+                assert summary(outcome) == summary(plain.run_events(list(map(parse_event, data.splitlines())), CONTEXT))
+
+
+def test_parse_json_stays_in_structs_once_its_layout_is_known():
+    program = compile_rules("* | parse-json j | project-away j", file="rules.spl")
+    data = b'{"j": {"z": "", "n": -0, "in": {"y": 1.50}}}\n{"j": {"n": null, "z": "x"}}\n'
+    first, second = (run_json_lines(program, data, CONTEXT).targets["default"] for _ in range(2))
+    assert all(isinstance(event, msgspec.Struct) for event in second)
+    assert encode_lines(first) == encode_lines(second) == b'{"z":"","n":"-0","in":"{\\"y\\":1.50}"}\n{"z":"x"}\n'
+
+
+@pytest.mark.parametrize(
+    ("file", "script"),
+    [
+        ("rules.dsl", "e_set('n', json_select(v('j'), 'n'))\ne_drop_fields('j')"),
+        ("rules.spl", "* | extend n = json_extract_scalar(j, '$.n') | project-away j"),
+    ],
+)
+def test_a_selected_float_keeps_its_digits_and_its_field_stays_decoded_with_the_record(file, script):
+    program, data = compile_rules(script, file=file), b'{"j": {"n": 1.50}}\n' * 500
+    assert delivered(run_json_lines(program, data, CONTEXT))["default"][0] == {"n": "1.50"}
+    assert program.decode_json_lines(data).lines
