@@ -201,7 +201,7 @@ class SourcePlanner:
 
     @property
     def _shards(self) -> Mapping[str, Shard]:
-        return ChainMap(self._pending.shards, self._lane.shards) if self._settings.reads_ahead else self._lane.shards
+        return ChainMap(self._pending.shards, self._lane.shards) if self._pending.shards else self._lane.shards
 
     def recover(self, state: OpenBatch) -> int:
         if state.status == "unreachable":
