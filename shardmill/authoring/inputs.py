@@ -12,14 +12,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import msgspec
+
 from producer.checked_job import CheckedJob
 from shardmill.batch import LIVE, MAX_RECORD_BYTES, Piece, Shard
 from shardmill.errors import InvalidInput, Unavailable
-from shardmill.formats.cutting import Read, is_oversize
+from shardmill.formats.cutting import Read, is_oversize, slices
+from shardmill.formats.signatures import PARQUET
 from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.byte_stream import as_utf8, next_extent
 from shardmill.sources.files.content import Content
 from shardmill.sources.protocol import Damaged, Reader, Source, Unreachable
+from shardmill.sources.row_groups import read_rows
 
 _PIECE_BYTES = 64 << 10
 
@@ -58,11 +62,14 @@ class Input:
         return cls("input", io.BytesIO(text.encode(errors="surrogatepass")), modified)
 
     def head(self, length: int, source: Source) -> bytes:
-        with self._reading(source) as read:
+        with self._reading(ByteSource.reading_like(source)) as read:
             return read(0, length)
 
     def records(self, source: Source) -> Iterator[Record]:
         source = ByteSource.reading_like(source)
+        if source.format == "parquet" and self.head(len(PARQUET), source) == PARQUET:
+            yield from self._rows(source)
+            return
         with self._reading(source) as read:
             start, known = 0, None
             while True:
@@ -77,11 +84,23 @@ class Input:
                 piece = Piece("input", self.name, first, start, 0, layout, oversize=oversize, modified=self.modified)
                 yield from _records_of(source, piece, b"" if oversize else read(first, start - first))
 
+    def _rows(self, source: Source) -> Iterator[Record]:
+        """The rows of a Parquet file. Any other input under that format, such as a test's text, is JSON Lines."""
+        if not isinstance(self._origin, Path):
+            raise InvalidInput("Parquet is read from its end, so it cannot be piped; name the file", self.name)
+        with Content(str(self._origin), None) as content:
+            size = content.stamp().size
+            piece = Piece("input", self.name, 0, size, 0, modified=self.modified)
+            try:
+                yield from _sliced_records(source, piece, read_rows(content.read_stored, size, piece))
+            except Unreachable as error:
+                raise InvalidInput(str(error)) from None
+
     @contextmanager
-    def _reading(self, source: Source) -> Iterator[Read]:
+    def _reading(self, source: ByteSource) -> Iterator[Read]:
         encoding = source.transcode_from
         if not isinstance(self._origin, Path):
-            yield self._pipe_reader(self._origin, encoding)
+            yield self._pipe_reader(self._origin, encoding, has_lines=source.format != "json")
             return
         with Content(str(self._origin), encoding) as content:
 
@@ -93,7 +112,7 @@ class Input:
 
             yield read
 
-    def _pipe_reader(self, pipe: io.BufferedIOBase, encoding: str | None) -> Read:
+    def _pipe_reader(self, pipe: io.BufferedIOBase, encoding: str | None, has_lines: bool) -> Read:
         taken, kept = 0, bytearray()
 
         def pull_raw() -> bytes:
@@ -110,7 +129,7 @@ class Input:
             while not ended and len(kept) < offset + length:
                 kept.extend(more := pull())
                 ended = not more
-                if len(kept) - kept.rfind(b"\n") > 2 * MAX_RECORD_BYTES:
+                if has_lines and len(kept) - kept.rfind(b"\n") > 2 * MAX_RECORD_BYTES:
                     raise InvalidInput(f"a line is longer than the limit of {MAX_RECORD_BYTES >> 20} MB", self.name)
             return bytes(kept[offset : offset + length])
 
@@ -140,8 +159,18 @@ def _shard_records(source: Source, reader: Reader, shard: Shard) -> Iterator[Rec
     # With a stop offset, the reader returns an unfinished last record instead of waiting for the rest of it.
     while reader.unread(shard, start) and (cut := reader.cut(shard, start, _PIECE_BYTES, sys.maxsize, False)):
         shard, piece, start = cut.shard, cut.piece, cut.piece.end
-        data = b"" if piece.oversize else source.read(piece) if cut.data is None else cut.data
-        yield from _records_of(source, piece, data)
+        if cut.data is None and not (piece.oversize or piece.layout.messages):
+            with source.stream(piece) as read:
+                yield from _sliced_records(source, piece, read)
+        else:
+            data = b"" if piece.oversize else source.read(piece) if cut.data is None else cut.data
+            yield from _records_of(source, piece, data)
+
+
+def _sliced_records(source: Source, piece: Piece, read: Read) -> Iterator[Record]:
+    """Each slice passes for a piece, because a row group is too large to be run as one."""
+    for offset, data in slices(read, source.record_format(piece.layout), _PIECE_BYTES):
+        yield from _records_of(source, msgspec.structs.replace(piece, start=piece.start + offset), data)
 
 
 def _records_of(source: Source, piece: Piece, data: bytes) -> Iterator[Record]:

@@ -1,7 +1,7 @@
 """Cuts a shard between records, reading as little of it as the format allows."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from shardmill.batch import MAX_RECORD_BYTES
 from shardmill.formats.lines import Text
@@ -17,12 +17,35 @@ Read = Callable[[int, int], bytes]
 """A function of an offset and a length that returns those bytes. It returns fewer only at the end of the content."""
 
 
+class SelfCutting(Text):
+    """A format whose boundaries cannot be told from a line alone, and which reads what it needs to find them."""
+
+    def find_cut(self, read: Read, start: int, wanted: int, *, finished: bool, idle: float = 0) -> int:
+        """As the function of that name. `idle` is for how many seconds the shard has not grown."""
+        raise NotImplementedError
+
+    def next_piece(
+        self, read: Read, start: int, wanted: int, *, finished: bool, idle: float, stop: int | None
+    ) -> tuple[int, int]:
+        """Return the bounds of the next piece of a shard, or raise ValueError if the shard is damaged there.
+
+        `stop` is a known cut at which `read` ends.
+        """
+        return start, self.find_cut(read, start, wanted, finished=finished, idle=idle)
+
+    def as_json_lines(self, data: bytes) -> bytes | None:
+        """See `Source.json_lines`."""
+        return None
+
+
 def find_cut(read: Read, form: Text, start: int, wanted: int, *, finished: bool) -> int:
     """Return where a piece that begins at `start` should end: within `wanted` bytes, or else after one long record.
 
     Unless the shard is `finished`, a last record that may still grow is left out. The result depends only on the
     content.
     """
+    if isinstance(form, SelfCutting):
+        return form.find_cut(read, start, wanted, finished=finished)
     if finished and not read(start + wanted, 1):
         return start + _available(read, start, wanted)
     if not form.needs_record_start and wanted > _PEEK_BYTES:
@@ -46,6 +69,26 @@ def chunks(read: Read, start: int, end: int) -> Iterator[bytes]:
         yield read(offset, min(_STRIDE, end - offset))
 
 
+def chunks_to_end(read: Read, offset: int) -> Iterator[bytes]:
+    while chunk := read(offset, _STRIDE):
+        yield chunk
+        offset += len(chunk)
+
+
+def concatenated(parts: Sequence[tuple[Read, int]]) -> Read:
+    """Read the given number of bytes of each content, one after another."""
+
+    def read(offset: int, length: int) -> bytes:
+        found = []
+        for read_part, size in parts:
+            if offset < size and offset + length > 0:
+                found.append(read_part(max(0, offset), min(size, offset + length) - max(0, offset)))
+            offset -= size
+        return b"".join(found)
+
+    return read
+
+
 def in_memory(data: bytes) -> Read:
     return lambda offset, length: data[offset : offset + length]
 
@@ -54,7 +97,9 @@ def slices(read: Read, form: Text, size: int) -> Iterator[tuple[int, bytes]]:
     """Whole records in runs of about `size` bytes, each run with its offset."""
     start = 0
     while data := read(start, size):
-        if len(data) == size:
+        if len(data) == size and isinstance(form, SelfCutting):
+            data = read(start, form.find_cut(read, start, size, finished=True) - start)
+        elif len(data) == size:
             length = form.last_boundary(data)
             data = data[:length] or read(start, _end_of_record(read, form, start, finished=True) - start)
         for offset, part in between_nuls(form, data):

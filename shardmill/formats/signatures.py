@@ -10,10 +10,12 @@ ARCHIVES = {
     b"\xfd7zXZ\x00": "xz",
     **{b"BZh%d1AY" % level: "bzip2" for level in range(1, 10)},
 }
+PARQUET = b"PAR1\x15"
+"""The magic number, and the first byte of what follows it."""
 _UNREADABLE = {
     b"PK\x03\x04": "it is a ZIP archive or a workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0\xa1\xb1": "it is a workbook or another Office file; save it as CSV",
-    b"PAR1\x15": "it is a Parquet file, which is not among a source's formats",
+    PARQUET: "it is a Parquet file; set 'format: parquet' in the job's source",
     **{magic: f"it is compressed; unpack it with `{tool} -dc`" for magic, tool in ARCHIVES.items()},
 }
 _INDENTED_JSON = re.compile(rb'\s*(?:\[\s*?\n\s*\{|(?:\[\s*)?\{\r?\n[ \t]+")')
@@ -25,5 +27,4 @@ def refuse_other_kinds(head: bytes, *, is_json: bool) -> None:
         if head.startswith(magic):
             raise ValueError(cause)
     if is_json and _INDENTED_JSON.match(head):
-        advice = "`jq -c '.[]'` for an array, or `jq -c .` for objects"
-        raise ValueError(f"it is JSON spread over lines, not one object a line; convert it with {advice}")
+        raise ValueError("it is JSON spread over lines, not one object a line; set 'format: json' in the job's source")

@@ -13,7 +13,7 @@ from shardmill.batch import Layout, Shard
 from shardmill.core.durable import make_folder, write_file
 from shardmill.formats.bare_returns import as_line_feeds, has_bare_returns
 from shardmill.formats.csv_header import find_header
-from shardmill.formats.cutting import Read, after_nuls, chunks, find_cut, in_memory, is_oversize
+from shardmill.formats.cutting import Read, SelfCutting, after_nuls, chunks, find_cut, in_memory, is_oversize
 from shardmill.formats.lines import Text
 from shardmill.formats.signatures import refuse_other_kinds
 from shardmill.formats.w3c import W3cRows, find_fields
@@ -72,12 +72,21 @@ class Extent(NamedTuple):
 
 
 def next_extent(
-    source: ByteSource, known: Layout | None, read: Read, start: int, wanted: int, *, finished: bool, idle: float = 0
+    source: ByteSource,
+    known: Layout | None,
+    read: Read,
+    start: int,
+    wanted: int,
+    *,
+    finished: bool,
+    idle: float = 0,
+    stop: int | None = None,
 ) -> Extent | None:
     """The next whole records from `start`, about `wanted` bytes, or None if there are none yet.
 
     `known` is the shard's layout so far. Unless the shard is `finished`, its last record is held back until it has been
-    `idle` for long enough. An extent is empty if it only passes over a header, blank lines or NULs.
+    `idle` for long enough. An extent is empty if it only passes over a header, blank lines or NULs. `stop` is where
+    another piece ends, if `read` ends there.
     """
     layout = layout_of(known, source, read, finished=finished)
     if layout is None:
@@ -87,7 +96,15 @@ def next_extent(
     if not finished and not read(first, 1):  # NULs at the end may be room that the writer has yet to fill.
         first = max(start, layout.body)
         return Extent(first, first, layout, layout) if first > start else None
-    end = _next_end(source, layout, read, first, wanted, finished=finished, idle=idle)
+    form = source.record_format(layout)
+    finished = finished or (source.flush_after is not None and idle >= seconds(source.flush_after))
+    if isinstance(form, SelfCutting):
+        try:
+            first, end = form.next_piece(read, first, wanted, finished=finished, idle=idle, stop=stop)
+        except ValueError as error:
+            raise Damaged(str(error)) from None
+    else:
+        end = _next_end(source, form, read, first, wanted, finished=finished, idle=idle)
     if end <= start:
         return None
     return (
@@ -104,7 +121,7 @@ def next_extent_of_finished(
     is left out.
     """
     read = up_to(content.read, stop)
-    extent = next_extent(source, known, read, start, wanted, finished=True)
+    extent = next_extent(source, known, read, start, wanted, finished=True, stop=stop)
     if extent and content.damage and not content.read(extent.end, 1):
         return next_extent(source, extent.shard_layout, read, start, wanted, finished=False)
     return extent
@@ -117,16 +134,18 @@ def layout_of(known: Layout | None, source: ByteSource, read: Read, *, finished:
         return replace(known, columns=tuple(source.columns or ())) if is_renamed else known
     start = after_nuls(read, 0)
     head = read(start, _PEEK_BYTES)
-    if len(head) == _PEEK_BYTES and (source.format in ("csv", "w3c") or b"\n" not in head):
+    has_lines = not source.has_documents
+    if len(head) == _PEEK_BYTES and has_lines and (source.format in ("csv", "w3c") or b"\n" not in head):
         head = read(start, _HEAD_BYTES)
     may_grow = not finished and len(head) < _HEAD_BYTES and b"\n" not in head
-    if may_grow and (len(head) < len(codecs.BOM_UTF8) or has_bare_returns(head)):
+    bare_returns = has_bare_returns(head) and source.format not in ("json", "container")
+    if may_grow and (len(head) < len(codecs.BOM_UTF8) or bare_returns):
         return None
     try:
-        layout = _read_layout(as_line_feeds(head) if has_bare_returns(head) else head, source, finished)
+        layout = _read_layout(as_line_feeds(head) if bare_returns else head, source, finished)
     except ValueError as error:
         raise Damaged(str(error)) from None
-    return layout and replace(layout, body=start + layout.body, bare_returns=has_bare_returns(head))
+    return layout and replace(layout, body=start + layout.body, bare_returns=bare_returns)
 
 
 def _read_layout(head: bytes, source: ByteSource, finished: bool) -> Layout | None:
@@ -186,10 +205,8 @@ def _within_section(source: ByteSource, layout: Layout, read: Read, start: int, 
 
 
 def _next_end(
-    source: ByteSource, layout: Layout, read: Read, start: int, wanted: int, *, finished: bool, idle: float
+    source: ByteSource, form: Text, read: Read, start: int, wanted: int, *, finished: bool, idle: float
 ) -> int:
-    form = source.record_format(layout)
-    finished = finished or (source.flush_after is not None and idle >= seconds(source.flush_after))
     end = find_cut(read, form, start, wanted, finished=finished)
     if not finished and source.multiline and idle >= seconds(source.multiline.flush_after):
         whole = find_cut(read, form, start, wanted, finished=True)

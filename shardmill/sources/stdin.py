@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from shardmill.batch import MAX_RECORD_BYTES, Piece, Shard
 from shardmill.core.durable import write_file
+from shardmill.core.settings import BadSetting
 from shardmill.errors import InvalidInput
 from shardmill.formats.cutting import chunks
 from shardmill.sources.byte_source import ByteSource
@@ -23,6 +24,11 @@ _READ_AHEAD = MAX_RECORD_BYTES
 
 class Stdin(ByteSource, frozen=True, kw_only=True):
     """Standard input, uncompressed."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.format == "parquet":
+            raise BadSetting("Parquet is read from its end, so it cannot be piped; use 'type: files'", "format")
 
     def open(self, reading: Reading) -> Reader:
         if sys.stdin is None:
@@ -105,9 +111,9 @@ class StdinReader:
         # A later run could not read this input either, so it is moved aside for the user.
         except Damaged as error:
             kept = self._state_folder / f"refused-stdin-{shard.id}"
-            write_file(kept, chunks(buffer.read, 0, buffer.length))
+            write_file(kept, chunks(buffer.read, start, buffer.length))
             buffer.planned = buffer.length
-            raise Damaged(f"{error}. What had been read of it is in {kept}") from None
+            raise Damaged(f"{error}. What had been read of it{' after that' * bool(start)} is in {kept}") from None
         if extent is None:
             self._wanted_length = buffer.length + max(_READ_AHEAD, buffer.length - start)
             return None

@@ -3,6 +3,7 @@ rules.
 """
 
 import mmap
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from zlib import crc32
@@ -11,7 +12,9 @@ import msgspec
 
 from shardmill.batch import Piece
 from shardmill.formats.cutting import Read
+from shardmill.sources.files.content import Content
 from shardmill.sources.protocol import Unreachable
+from shardmill.sources.row_groups import read_rows
 
 _EDGE_BYTES = 1024
 
@@ -25,6 +28,31 @@ def edges_checksum(read: Read, start: int, end: int) -> int:
     """Checksum a piece's first and last bytes. A worker compares it to be sure that it reads what was planned."""
     length = min(_EDGE_BYTES, end - start)
     return crc32(read(start, length) + read(end - length, length))
+
+
+def row_groups_checksum(read: Read, size: int, piece: Piece) -> int:
+    """Row groups are read by the file's footer, so this covers the end of that too."""
+    return crc32(read(max(0, size - _EDGE_BYTES), _EDGE_BYTES), edges_checksum(read, piece.start, piece.end))
+
+
+@contextmanager
+def open_row_groups(piece: Piece) -> Iterator[Read]:
+    """Give the rows of a piece of a Parquet file, as JSON Lines."""
+    reference = msgspec.msgpack.decode(piece.reference, type=FileReference)
+    try:
+        content = Content(os.fsdecode(reference.path), None)
+    except OSError as error:
+        raise Unreachable(f"{piece.name}: {error.strerror}") from None
+
+    def check() -> None:
+        if content.stamp().size != size or row_groups_checksum(content.read_stored, size, piece) != reference.edges:
+            raise Unreachable(f"{piece.name} is not the file that was planned")
+
+    with content:
+        size = content.stamp().size
+        check()
+        yield read_rows(content.read_stored, size, piece)
+        check()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
@@ -10,7 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from shardmill.batch import LIVE, MAX_RECORD_BYTES, OPEN_END, Blocks, Layout, Piece, PieceResult, Shard
-from shardmill.formats.cutting import Read, after_nuls, chunks, find_cut, in_memory
+from shardmill.formats.container import ContainerLog
+from shardmill.formats.cutting import Read, after_nuls, chunks, chunks_to_end, find_cut, in_memory
 from shardmill.formats.lines import Text
 from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.byte_stream import (
@@ -23,13 +25,15 @@ from shardmill.sources.byte_stream import (
 )
 from shardmill.sources.files.archives import ArchiveReference
 from shardmill.sources.files.content import Content, Stamp
+from shardmill.sources.files.continuations import Continuations, is_undecided
 from shardmill.sources.files.identity.marks import FileMark
 from shardmill.sources.files.last_line import SETTLE_SECONDS, Signs, quiet_needed
 from shardmill.sources.files.listing import Listing, printable
 from shardmill.sources.files.open_files import OpenFiles
-from shardmill.sources.files.pieces import FileReference, edges_checksum
+from shardmill.sources.files.pieces import FileReference, edges_checksum, row_groups_checksum
 from shardmill.sources.files.tracked_files import TrackedFile, TrackedFiles
 from shardmill.sources.protocol import Cut, Damaged, LedgerAccess, Reading, Survey
+from shardmill.sources.row_groups import RowGroupCutter, stored_rows
 
 _RETRY_SECONDS = 0.5
 _SKIP_BYTES = 1 << 20
@@ -51,12 +55,16 @@ class FileReader:
         self._source, self._reading = source, reading
         self._is_live = reading.lane == LIVE
         self._files = OpenFiles(source.transcode_from)
-        self._tracked = TrackedFiles(listing, self._files, reading, starts_at_end=source.start == "end")
+        self._tracked = TrackedFiles(listing, self._files, reading, source)
         self._listing = listing
         self._shards: Mapping[str, Shard] = {}
         self._waits: dict[str, _Wait] = {}
         self._refused: set[str] = set()
         self._last_cut: tuple[Content, int] | None = None
+        self._row_groups = RowGroupCutter() if source.format == "parquet" else None
+        self._continuations = None
+        if isinstance(form := source.record_format(Layout()), ContainerLog):
+            self._continuations = Continuations(form, self._tracked, self._content_of, self._quiet_still_needed)
 
     def survey(self, shards: Mapping[str, Shard], *, thorough: bool) -> Survey:
         self._shards, survey = shards, self._tracked.survey(shards, thorough=thorough)
@@ -70,6 +78,9 @@ class FileReader:
             if (id := self._refused.pop()) in shards:
                 shard = changed.get(id) or shards[id]
                 changed[id] = replace(shard, mark=replace(FileMark.decode(shard.mark), is_refused=True).encode())
+        for id in self._continuations.decide(shards, changed, survey.grown) if self._continuations else ():
+            self._waits.pop(id, None)
+            survey.grown.append(id)
         survey.changed = list(changed.values())
         now = time.monotonic()
         for id, wait in list(self._waits.items()):
@@ -96,8 +107,13 @@ class FileReader:
         if mark.length is not None and start >= mark.length and self._take_length(shard, mark):
             return None  # Another lane's producer has applied the result of this lane's delegated piece.
         read = up_to(content.read, stop if content.streamed else min(stamp.size, stop or stamp.size))
+        is_joined = bool(mark.rest) and start < mark.joined_at <= (stop or OPEN_END)
+        if self._continuations and is_joined:
+            if not (with_rest := self._continuations.with_rest(mark, read)):
+                return None
+            read, stop = with_rest, OPEN_END
         try:
-            extent, wait = self._next_extent(shard, mark, content, read, start, wanted, is_bounded=stop is not None)
+            extent, wait = self._next_extent(shard, mark, content, read, start, wanted, stop)
         except Damaged:
             if self._is_intact(shard.id, mark, content, 0):
                 raise
@@ -108,15 +124,22 @@ class FileReader:
             return None
 
         first, end, layout, shard_layout = extent
-        piece, data = Piece(shard.id, shard.name, first, end, 0, layout, modified=stamp.modified_ns / 1e9), None
-        rest_of_line = mark.line_goes_on_in and not content.read(end, 1) and self._rest_of_line(shard)
-        if oversize := keep_if_oversize(read, shard, first, end, self._reading.state_folder):
-            piece = replace(piece, oversize=oversize)
-        elif by_reference and not (content.streamed or tracked.entry.is_deleted or rest_of_line):
-            reference = FileReference(os.fsencode(tracked.entry.path), edges_checksum(read, first, end))
-            piece = replace(piece, reference=msgspec.msgpack.encode(reference))
+        oversize = "" if self._row_groups else keep_if_oversize(read, shard, first, end, self._reading.state_folder)
+        if is_joined and end >= mark.joined_at:
+            end, rest = mark.joined_at, b"".join(chunks_to_end(read, mark.joined_at))
         else:
-            data = read(first, end - first) + (rest_of_line or b"")
+            rest = (self._rest_of_line(shard) if mark.line_goes_on_in and not content.read(end, 1) else b"") or b""
+        piece = Piece(shard.id, shard.name, first, end, 0, layout, oversize=oversize, modified=stamp.modified_ns / 1e9)
+        data, path = None, os.fsencode(tracked.entry.path)
+        if self._row_groups:  # Rows would take far more room in Redis, so they go there only if a worker asks.
+            reference = FileReference(path, row_groups_checksum(content.read, stamp.size, piece))
+            piece = replace(piece, reference=msgspec.msgpack.encode(reference))
+        elif by_reference and not (oversize or content.streamed or tracked.entry.is_deleted or rest):
+            piece = replace(
+                piece, reference=msgspec.msgpack.encode(FileReference(path, edges_checksum(read, first, end)))
+            )
+        elif not oversize:
+            data = read(first, end - first) + rest
         advanced = self._advance(shard, mark, content, stamp, first, end)
         # This comes after reading, so that a file which was truncated meanwhile fails it even if it has grown again.
         return (
@@ -127,12 +150,18 @@ class FileReader:
 
     def delegate(self, shard: Shard, start: int, stop: int | None, largest: int) -> Cut | None:
         tracked, mark = self._tracked.by_id.get(shard.id), FileMark.decode(shard.mark)
-        if not (tracked and mark.streamed) or tracked.entry.is_deleted or mark.truncated_from or mark.line_goes_on_in:
+        # Only by reading JSON can the ends of its records be found, so a worker does that for a plain file too.
+        is_json = self._source.format == "json"
+        if not (tracked and (mark.streamed or is_json)) or tracked.entry.is_deleted or self._row_groups:
+            return None
+        if mark.truncated_from or mark.line_goes_on_in or mark.rest or start < (mark.lent or 0):
+            return None
+        if self._wait_for_next_generation(shard, mark) is not None:
             return None
         stamp, estimate = tracked.entry.stamp, max(1, min(tracked.length, stop or tracked.length) - start)
         if stamp.size > LARGEST_DELEGATED_BYTES or estimate > largest:
             return None
-        if not (content := self._content_of(shard.id)) or not content.compressed:
+        if not (content := self._content_of(shard.id)) or not (content.compressed or is_json):
             return None
         edges = edges_checksum(content.read_stored, 0, stamp.size)
         # This comes after reading, so that the checksum is that of the file in which the shard was found.
@@ -178,6 +207,10 @@ class FileReader:
             is_intact = ArchiveReference.decode(piece.reference).fingerprint.is_in(content.read)
             return Blocks.of(chunks(content.read, piece.start, piece.end)) if is_intact else None
         planned = msgspec.msgpack.decode(piece.reference, type=FileReference)
+        if self._row_groups:
+            size = content.stamp().size
+            is_intact = row_groups_checksum(content.read_stored, size, piece) == planned.edges
+            return stored_rows(content.read_stored, size, piece) if is_intact else None
         data = content.read(piece.start, piece.size)
         if len(data) == piece.size and edges_checksum(in_memory(data), 0, piece.size) == planned.edges:
             return data
@@ -197,25 +230,34 @@ class FileReader:
         self._files.keep_only(set())
 
     def _next_extent(
-        self, shard: Shard, mark: FileMark, content: Content, read: Read, start: int, wanted: int, *, is_bounded: bool
+        self, shard: Shard, mark: FileMark, content: Content, read: Read, start: int, wanted: int, stop: int | None
     ) -> tuple[Extent | None, float]:
         """The next piece's bounds, and for how many more seconds the file's last record has to wait."""
         tracked, layout, first = self._tracked.by_id[shard.id], shard.layout, start
+        undecided = self._continuations.wait_for_decision(shard) if self._continuations else None
+        if undecided is not None and is_undecided(shard) and stop is None:
+            return None, undecided
         if mark.truncated_from and not start:
             layout = layout or self._inherited_layout(mark, read)
             first = len(_first_line(read, finished=False)) + after_nuls(read, 0) if mark.splits_line else 0
+        first = max(first, mark.lent or 0)
 
         def attempt(*, finished: bool) -> Extent | None:
-            idle = 0 if mark.line_goes_on_in or content.compressed else tracked.idle
+            if self._row_groups:
+                stamp, limit = content.stamp(), min(start + wanted, stop or OPEN_END)
+                return self._row_groups.next_extent(
+                    stamp, content.read_stored, stamp.size, start, limit, finished=finished
+                )
+            idle = 0 if mark.line_goes_on_in or content.damage or undecided is not None else tracked.idle
             if mark.splits_line and not start and not _first_line(read, finished=False):
                 end = finished and after_nuls(read, 0) + len(_first_line(read, finished=True))
                 return Extent(end, end, layout or Layout(), layout) if end else None
-            extent = next_extent(self._source, layout, read, first, wanted, finished=finished, idle=idle)
+            extent = next_extent(self._source, layout, read, first, wanted, finished=finished, idle=idle, stop=stop)
             return extent or (Extent(first, first, layout or Layout(), layout) if first > start else None)
 
         # A `stop` is where another lane's piece ended, and so lies between records.
-        extent = attempt(finished=is_bounded)
-        if is_bounded or (extent and (read(extent.start + wanted, 1) or not read(extent.end, 1))):
+        extent = attempt(finished=stop is not None)
+        if stop is not None or (extent and (read(extent.start + wanted, 1) or not read(extent.end, 1))):
             return extent, 0
         wait = self._wait_for_last_record(shard, mark, content)
         return (attempt(finished=True) if wait <= 0 else extent), wait
@@ -225,7 +267,18 @@ class FileReader:
             return inf
         if mark.line_goes_on_in:
             return inf if self._rest_of_line(shard) is None else 0
-        return 0 if content.compressed else self._quiet_still_needed(shard, content)
+        own = 0 if content.compressed else self._quiet_still_needed(shard, content)
+        return max(own, self._wait_for_next_generation(shard, mark) or 0)
+
+    def _wait_for_next_generation(self, shard: Shard, mark: FileMark) -> float | None:
+        """For how long the next generation may still complete the shard's last records. None if it cannot."""
+        if not self._continuations:
+            return None
+        if (undecided := self._continuations.wait_for_decision(shard)) is not None:
+            return max(undecided, SETTLE_SECONDS)
+        id = self._continuations.empty_successor(shard, mark)
+        content = self._content_of(id) if id else None
+        return self._quiet_still_needed(self._shards[id], content) if id and content else None
 
     def _quiet_still_needed(self, shard: Shard, content: Content) -> float:
         tracked, stamp = self._tracked.by_id[shard.id], content.stamp()
@@ -294,12 +347,26 @@ class FileReader:
             return replace(shard, mark=replace(mark, to_skip=size).encode()), 0
         stamp, start, end = content.stamp(), 0, 0
         # If the file is shorter now, it has been truncated and all of its content is new.
-        if stamp.size >= size:
-            read = up_to(content.read, None if content.streamed else size)
+        read = up_to(content.read, None if content.streamed else size)
+        if stamp.size >= size and self._source.has_documents:
+            shard, start, end = self._skip_documents(shard, content, read, size)
+        elif stamp.size >= size:
             at = 0 if content.streamed else max(0, size - _SKIP_BYTES)
             while (further := find_cut(read, _LINES, at, _SKIP_BYTES, finished=content.compressed)) > at:
                 start, at, end = at if content.streamed else 0, further, further
         return self._advance(shard, replace(mark, to_skip=0), content, stamp, start, end), end
+
+    def _skip_documents(self, shard: Shard, content: Content, read: Read, size: int) -> tuple[Shard, int, int]:
+        """Return the shard, and the bounds of its last whole piece. Damage is reported once the shard is read."""
+        start = end = 0
+        with suppress(Damaged):
+            while extent := (
+                self._row_groups.next_extent(content.stamp(), content.read_stored, size, end, size, finished=False)
+                if self._row_groups
+                else next_extent(self._source, shard.layout, read, end, _SKIP_BYTES, finished=False)
+            ):
+                shard, start, end = replace(shard, layout=extent.shard_layout), end, extent.end
+        return shard, start if content.streamed else 0, end
 
     def _advance(self, shard: Shard, mark: FileMark, content: Content, stamp: Stamp, start: int, end: int) -> Shard:
         fingerprint = mark.fingerprint.extended(content.read, start, end, stamp.size - end)

@@ -12,7 +12,7 @@ from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.files.archives import DelegatedArchive
 from shardmill.sources.files.identity.marks import FileMark
 from shardmill.sources.files.listing import Listing
-from shardmill.sources.files.pieces import open_piece
+from shardmill.sources.files.pieces import open_piece, open_row_groups
 from shardmill.sources.files.reader import FileReader
 from shardmill.sources.files.selection import PathSelection
 from shardmill.sources.protocol import DelegatedContent, Reader, Reading
@@ -45,7 +45,7 @@ class Files(ByteSource, frozen=True, kw_only=True):
             return read(0, piece.size)
 
     def stream(self, piece: Piece) -> AbstractContextManager[Read]:
-        return open_piece(piece)
+        return open_row_groups(piece) if self.format == "parquet" else open_piece(piece)
 
     def open_delegated(self, piece: Piece) -> DelegatedContent:
         return DelegatedArchive(piece, self.transcode_from)

@@ -9,6 +9,7 @@ from math import inf
 from msgspec.structs import replace
 
 from shardmill.batch import LIVE, Shard
+from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.byte_stream import USUAL_COMPRESSION
 from shardmill.sources.files.content import Stamp
 from shardmill.sources.files.identity.admission import Policy
@@ -46,8 +47,8 @@ class TrackedFile:
 
 
 class TrackedFiles:
-    def __init__(self, listing: Listing, files: OpenFiles, reading: Reading, *, starts_at_end: bool) -> None:
-        self._listing, self._files, self._reading, self._starts_at_end = listing, files, reading, starts_at_end
+    def __init__(self, listing: Listing, files: OpenFiles, reading: Reading, source: ByteSource) -> None:
+        self._listing, self._files, self._reading, self._source = listing, files, reading, source
         self.by_id: dict[str, TrackedFile] = {}
         self.ledger = LedgerAccess()
         self._by_path: dict[str, str] = {}
@@ -61,6 +62,9 @@ class TrackedFiles:
     @property
     def is_up_to_date(self) -> bool:
         return self._compare_at > 0
+
+    def id_at(self, path: str) -> str | None:
+        return self._by_path.get(path)
 
     def doubt(self, id: str) -> None:
         """Note that the shard's file has changed unexpectedly, so that the next survey makes a full comparison."""
@@ -124,7 +128,8 @@ class TrackedFiles:
     def _compare(self, shards: Mapping[str, Shard], *, is_whole: bool) -> Survey:
         may_be_first = self._reading.lane == LIVE and not any(LIVE in shard.cursors for shard in shards.values())
         since = min(self._reading.first_run or self._began, min((each.found for each in shards.values()), default=inf))
-        policy = Policy(self._reading.follow, may_be_first and self._starts_at_end, since)
+        will_skip, has_lines = may_be_first and self._source.start == "end", not self._source.has_documents
+        policy = Policy(self._reading.follow, will_skip, since, follows_edits=has_lines)
         memory = Memory(
             self._verified,
             lambda id: self._seen_length(shards[id]),
@@ -206,5 +211,5 @@ class TrackedFiles:
         is_only_backfilled = bool(shard.cursors) and LIVE not in shard.cursors
         length = self._seen_length(shard) if kept else max(shard.size, self._seen_length(shard))
         lost = length - max(kept, shard.cursors.get(LIVE, 0))
-        if lost > 0 and not is_only_backfilled and not FileMark.decode(shard.mark).is_refused:
-            survey.lost.append((shard.name, lost))
+        if lost > 0 and not is_only_backfilled and not (mark := FileMark.decode(shard.mark)).is_refused:
+            survey.lost.append((shard.name, lost + sum(length for _, length in mark.rest or ())))

@@ -25,6 +25,7 @@ from shardmill.sources.byte_stream import (
     up_to,
 )
 from shardmill.sources.protocol import Cut, Damaged, LedgerAccess, Reading, Survey
+from shardmill.sources.row_groups import RowGroupCutter, stored_rows
 from shardmill.sources.s3.catalog import Catalog
 from shardmill.sources.s3.content import SMALL_BYTES, ObjectContent, Vanished, Version, read_range
 from shardmill.sources.s3.delegated import ObjectReference
@@ -49,6 +50,7 @@ class ObjectReader:
         """The shards that could not be read, each with the time until which it is left alone."""
         self._has_delegated = False
         """Whether an object has been delegated since the last one was opened. The next ones then probably will be."""
+        self._row_groups = RowGroupCutter() if source.format == "parquet" else None
 
     def use_ledger(self, ledger: LedgerAccess) -> None:
         self._discovery.ledger = ledger
@@ -69,13 +71,13 @@ class ObjectReader:
 
     def delegate(self, shard: Shard, start: int, stop: int | None, largest: int) -> Cut | None:
         version, length = version_of(shard.mark), self._expected_length(shard)
-        if version.size > LARGEST_DELEGATED_BYTES:
+        if version.size > LARGEST_DELEGATED_BYTES or self._row_groups:
             return None
         if version.size > BATCH_BYTES and not version.key.endswith(_ARCHIVE_SUFFIXES):
-            # Workers share a large object by ranges, unless its first bytes show it to be an archive.
-            if not self._is_archive(shard):
+            # Workers share a large object by ranges, unless it has to be read to find them: an archive, or JSON.
+            if not ((is_archive := self._is_archive(shard)) or self._source.format == "json"):
                 return None
-            length *= USUAL_COMPRESSION if shard.layout is None else 1
+            length *= USUAL_COMPRESSION if is_archive and shard.layout is None else 1
         if (estimate := max(1, min(length, stop or length) - start)) > largest:
             return None
         self._open.pop(shard.id, None)
@@ -122,6 +124,8 @@ class ObjectReader:
         for version in [planned, *[replace(planned, etag=successor, id="")] * bool(successor)]:
             try:
                 with suppress(Vanished):
+                    if self._row_groups:
+                        return stored_rows(self._open_object(version).read_stored, version.size, piece)
                     if piece.estimate:
                         return Blocks.of(chunks(self._open_object(version).read, piece.start, piece.end))
                     return read_range(self._bucket, version, piece.start, piece.end)[0]
@@ -164,7 +168,9 @@ class ObjectReader:
 
         piece, data = Piece(shard.id, shard.name, first, end, 0, layout, modified=content.version.stored_at), None
         version, content.cut_to = content.version, end
-        if oversize := keep_if_oversize(read, shard, first, end, self._reading.state_folder):
+        if self._row_groups:  # Rows would take far more room in Redis, so they go there only if a worker asks.
+            piece = replace(piece, reference=msgspec.msgpack.encode(version))
+        elif oversize := keep_if_oversize(read, shard, first, end, self._reading.state_folder):
             piece = replace(piece, oversize=oversize)
         elif by_reference and not content.streamed and version.size > SMALL_BYTES:
             piece = replace(piece, reference=msgspec.msgpack.encode(version))
@@ -185,8 +191,15 @@ class ObjectReader:
         self, shard: Shard, content: ObjectContent, start: int, wanted: int, stop: int | None
     ) -> Extent | None:
         source, size = self._source, content.version.size
+        if self._row_groups:
+            limit = min(start + wanted, stop or size)
+            return self._row_groups.next_extent(shard.id, content.read_stored, size, start, limit, finished=True)
         layout = layout_of(shard.layout, source, up_to(content.read, stop), finished=True)
-        if layout and not (content.streamed or stop or layout.sections) and size <= start + wanted:
+        if (
+            layout
+            and not (content.streamed or stop or layout.sections or source.has_documents)
+            and size <= start + wanted
+        ):
             return Extent(max(start, layout.body), size, layout, layout)  # Its end is known without a request.
         return next_extent_of_finished(source, layout, content, start, wanted, stop)
 

@@ -1,21 +1,25 @@
 """The settings of the `s3` source, and how a worker reads a piece of an object."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar
 
 import msgspec
 
-from shardmill.batch import Piece
+from shardmill.batch import MAX_RECORD_BYTES, Piece
 from shardmill.clients.s3 import Bucket, S3Settings
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import expand
+from shardmill.formats.cutting import Read
 from shardmill.job.units import seconds
 from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.protocol import Damaged, DelegatedContent, Reader, Reading, Unreachable
-from shardmill.sources.s3.content import Vanished, Version, read_range
+from shardmill.sources.row_groups import read_rows
+from shardmill.sources.s3.content import Vanished, read_range
 from shardmill.sources.s3.delegated import DelegatedObject
 from shardmill.sources.s3.discovery import Discovery
 from shardmill.sources.s3.listing import ObjectListing
 from shardmill.sources.s3.reader import ObjectReader
+from shardmill.sources.s3.records import version_of
 
 _PRODUCER_TIMEOUT_SECONDS = 5
 _WORKER_TIMEOUT_SECONDS = 30
@@ -57,11 +61,36 @@ class S3(ByteSource, frozen=True, kw_only=True):
         return DelegatedObject(Bucket(self.connection, _WORKER_TIMEOUT_SECONDS), piece, self.transcode_from)
 
     def read(self, piece: Piece) -> bytes:
-        version = msgspec.msgpack.decode(piece.reference, type=Version)
-        try:
-            return read_range(Bucket(self.connection, _WORKER_TIMEOUT_SECONDS), version, piece.start, piece.end)[0]
-        except (Vanished, Damaged):
-            raise Unreachable(f"{piece.name} is no longer the object that was planned") from None
+        return self._ranges_of(piece)(piece.start, piece.size)
+
+    def stream(self, piece: Piece) -> AbstractContextManager[Read]:
+        if self.format != "parquet":
+            return super().stream(piece)
+        read, size = self._ranges_of(piece), version_of(piece.reference).size
+        if piece.size <= MAX_RECORD_BYTES:  # One request then serves all its columns.
+            read = _with_range_in_memory(read, piece.start, piece.size)
+        return nullcontext(read_rows(read, size, piece))
+
+    def _ranges_of(self, piece: Piece) -> Read:
+        bucket, version = Bucket(self.connection, _WORKER_TIMEOUT_SECONDS), version_of(piece.reference)
+
+        def read(offset: int, length: int) -> bytes:
+            try:
+                return read_range(bucket, version, offset, offset + length)[0] if length else b""
+            except (Vanished, Damaged):
+                raise Unreachable(f"{piece.name} is no longer the object that was planned") from None
+
+        return read
 
     def _listing(self, bucket: Bucket) -> ObjectListing:
         return ObjectListing(bucket, expand(self.prefix), self.exclude)
+
+
+def _with_range_in_memory(read: Read, start: int, size: int) -> Read:
+    data = read(start, size)
+
+    def read_kept(offset: int, length: int) -> bytes:
+        is_kept = start <= offset and offset + length <= start + size
+        return data[offset - start : offset - start + length] if is_kept else read(offset, length)
+
+    return read_kept

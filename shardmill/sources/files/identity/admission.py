@@ -35,6 +35,8 @@ class Policy:
     that its present content is skipped later.
     """
     watched_since: float
+    follows_edits: bool
+    """False where records are not lines, so that no place in an edited file can be told by its lines."""
 
 
 class Admission:

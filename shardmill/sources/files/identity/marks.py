@@ -32,6 +32,12 @@ class FileMark(msgspec.Struct, frozen=True, array_like=True, tag=2, gc=False):
     line_goes_on_in: str = ""
     """Set on the earlier shard of such a pair: the id of the shard that has the rest of its last line, or will get it.
     """
+    lent: int | None = None
+    """For a container log: how many of its first bytes complete records of an earlier generation, once known."""
+    rest: tuple[tuple[str, int], ...] | None = None
+    """The later generations that complete its last records, each with the number of bytes, once that is known."""
+    joined_at: int = 0
+    """The offset that those bytes follow."""
 
     @classmethod
     def decode(cls, encoded: bytes) -> "FileMark":

@@ -34,10 +34,13 @@ _PATTERNS = {
     Style.NUMBER_INSIDE: re.compile(r"(.+?)\.\d{1,4}(\.[a-zA-Z]+)"),
 }
 _ARCHIVE_SUFFIXES = (".gz", ".zst", ".xz", ".bz2")
+_TEMPORARY_COPY = re.compile(r"\.log\.(?:\d{8}-\d{6}|\d{1,4})\.tmp$")
+"""The kubelet compresses a generation under such a name, and Docker unpacks one under it."""
 
 
 def uncompressed(path: str) -> str:
-    return path.rpartition(".")[0] if path.endswith(_ARCHIVE_SUFFIXES) else path
+    is_archive = path.endswith(_ARCHIVE_SUFFIXES) or (path.endswith(".tmp") and _TEMPORARY_COPY.search(path))
+    return path.rpartition(".")[0] if is_archive else path
 
 
 def parse_rotated(path: str) -> RotatedName:

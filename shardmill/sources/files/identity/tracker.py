@@ -76,7 +76,8 @@ class Tracker:
         self._follow_open_files(only_with_writer=False)
         self._follow_shorter_versions()
         filled = self._follow_empty_files()
-        self._follow_edits()
+        if self._policy.follows_edits:
+            self._follow_edits()
         Admission(state, self._policy, filled).admit()
         findings.missing += [id for id in self._absent if state.mark(id).stamp.file not in state.unreadable]
         self._warn_of_gaps()

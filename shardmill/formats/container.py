@@ -1,0 +1,96 @@
+"""Container logs. A record is a line as the program wrote it, or several under `multiline`.
+
+The runtime splits long lines and interleaves the two streams, so a record's lines need not be next to each other.
+Records come in the order of their first lines.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
+from itertools import accumulate, repeat
+
+from shardmill.formats.container_cuts import Cuts, Joining
+from shardmill.formats.container_lines import Entries, Line, parse_full_lines, parse_line
+from shardmill.formats.cutting import Read, SelfCutting
+from shardmill.formats.lines import Decoded
+from shardmill.formats.multiline import SEARCHED_CHARACTERS
+
+
+class ContainerLog(SelfCutting):
+    def __init__(self, encoding: str, start: re.Pattern[str] | None = None, flush_after: float = 0) -> None:
+        """`start` and `flush_after` are those of `multiline`."""
+        super().__init__(encoding)
+        self._joining = Joining(encoding, start, flush_after)
+
+    def find_cut(self, read: Read, start: int, wanted: int, *, finished: bool, idle: float = 0) -> int:
+        return Cuts(self._joining, read, start, finished, idle).last_within(wanted)
+
+    def first_cut_from(self, read: Read, start: int, offset: int, *, finished: bool, idle: float) -> int | None:
+        """Return the first cut at or after the line that begins at `offset`, or None if that is not known yet."""
+        return Cuts(self._joining, read, start, finished, idle).first_from(offset)
+
+    def decode(self, data: bytes) -> Decoded:
+        entries = parse_full_lines(data, self.encoding) or self._join_partial_lines(data)
+        if self._joining.start:
+            groups = _groups(entries.streams, self._starts(entries.messages))
+            firsts, text_at = [group[0] for group in groups], entries.messages.__getitem__
+            messages = ["\n".join(map(text_at, group)).strip("\n") for group in groups]
+            streams, times = ([column[at] for at in firsts] for column in (entries.streams, entries.times))
+            entries = Entries(messages, streams, times, entries.attrs and [entries.attrs[at] for at in firsts])
+        return entries.as_fields()  # type: ignore[return-value]
+
+    def records(self, data: bytes) -> Iterator[tuple[int, bytes]]:
+        raw = BytesIO(data).readlines()
+        offsets = list(accumulate(map(len, raw), initial=0))
+        parsed = {at: parse_line(line, self.encoding) for at, line in enumerate(raw) if line.strip()}
+        places, lines = [at for at, line in parsed.items() if line], list(filter(None, parsed.values()))
+        groups = _partial_groups(lines)
+        if self._joining.start:
+            texts = [_text_of(lines, group).decode(self.encoding, "replace") for group in groups]
+            joined = _groups([lines[group[0]].stream for group in groups], self._starts(texts))
+            groups = [[at for part in record for at in groups[part]] for record in joined]
+        records = [[places[at] for at in group] for group in groups] + [[at] for at in parsed if not parsed[at]]
+        for record in sorted(records):
+            yield offsets[record[0]], b"".join(map(raw.__getitem__, record)).removesuffix(b"\n") + b"\n"
+
+    def _starts(self, messages: Sequence[str]) -> Iterable[object]:
+        assert self._joining.start
+        return map(self._joining.start.search, messages, repeat(0), repeat(SEARCHED_CHARACTERS))
+
+    def _join_partial_lines(self, data: bytes) -> Entries:
+        parsed = [parse_line(line, self.encoding) for line in BytesIO(data) if line.strip()]
+        if len(lines := list(filter(None, parsed))) < len(parsed):
+            raise ValueError("the line is neither in the CRI format nor in that of Docker's json-file driver")
+        groups = _partial_groups(lines)
+        firsts = [lines[group[0]] for group in groups]
+        return Entries(
+            [_text_of(lines, group).decode(self.encoding) for group in groups],
+            [line.stream for line in firsts],
+            [line.time for line in firsts],
+            [line.attrs for line in firsts],
+        )
+
+
+def _groups(streams: Iterable[str], starts: Iterable[object]) -> list[list[int]]:
+    """Group places by stream. A group takes its stream's places until the next one that is a start."""
+    groups: list[list[int]] = []
+    latest: dict[str, list[int]] = {}
+    for place, (stream, is_start) in enumerate(zip(streams, starts, strict=True)):
+        if is_start or stream not in latest:
+            latest[stream] = group = [place]
+            groups.append(group)
+        else:
+            latest[stream].append(place)
+    return groups
+
+
+def _partial_groups(lines: Sequence[Line]) -> list[list[int]]:
+    starts, is_partial = [], dict[str, bool]()
+    for line in lines:
+        starts.append(not is_partial.get(line.stream))
+        is_partial[line.stream] = line.is_partial
+    return _groups([line.stream for line in lines], starts)
+
+
+def _text_of(lines: Sequence[Line], group: Sequence[int]) -> bytes:
+    return b"".join([lines[at].text for at in group])
