@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from shardmill.batch import MAX_RECORD_BYTES
-from shardmill.formats.lines import Text
+from shardmill.formats.lines import BadRecord, Text
 
 _LONGEST_EXTENT = MAX_RECORD_BYTES + len(b"\r\n")
 _PEEK_BYTES = 16 << 10
@@ -36,6 +36,13 @@ class SelfCutting(Text):
     def as_json_lines(self, data: bytes) -> bytes | None:
         """See `Source.json_lines`."""
         return None
+
+    def locate(self, data: bytes, known_count: int) -> tuple[list[int], list[bytes]]:
+        found = dict(self.records(data))
+        return list(found), list(found.values())
+
+    def sift(self, data: bytes) -> tuple[bytes, list[BadRecord]]:
+        return self.sift_thoroughly(data)
 
 
 def find_cut(read: Read, form: Text, start: int, wanted: int, *, finished: bool) -> int:

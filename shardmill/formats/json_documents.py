@@ -116,7 +116,7 @@ class _Walk:
             scanner.skip_value()
             end = scanner.offset
             following = scanner.peek()
-            if self._in_array and not (self._is_piece or self._is_at_stop()):
+            if self._in_array and not self._may_end_here():
                 scanner.expect(b",]")
             if end < limit and following in (b",", b"{"):
                 scanner.offset = end
@@ -142,13 +142,13 @@ class _Walk:
                 if not (self._in_array or self._is_piece):
                     scanner.expect(b"{[")
                 return True
-        if self._in_array and not (self._is_piece or self._is_at_stop()):
+        if self._in_array and not self._may_end_here():
             raise CutOff
         self.cut = self.cut if self._in_array else scanner.offset
         return False
 
-    def _is_at_stop(self) -> bool:
-        return self._scanner.offset == self._stop
+    def _may_end_here(self) -> bool:
+        return self._is_piece or self._scanner.offset == self._stop
 
     def _enter_document(self) -> None:
         scanner, start = self._scanner, self._scanner.offset
@@ -167,9 +167,10 @@ class _Walk:
                 raise self._no_array(start, f"its members are {', '.join(map(repr, others)) or 'none'}")
         if scanner.peek() not in b"[":
             raise self._no_array(start, "that is not an array")
-        self.cut, self._in_array = scanner.offset, True
-        if not self._is_at_stop():
+        cut = scanner.offset
+        if scanner.peek() or not self._may_end_here():
             scanner.take(b"[")
+        self.cut, self._in_array = cut, True
 
     def _leave_document(self) -> None:
         for _ in self._path:

@@ -96,6 +96,9 @@ class _File(io.RawIOBase):
     def __init__(self, read: Read, size: int) -> None:
         self._read, self._size, self._offset = read, size, 0
 
+    def readable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._offset = offset + (0, self._offset, self._size)[whence]
         return self._offset

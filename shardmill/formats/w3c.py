@@ -1,8 +1,9 @@
 """The W3C extended log format of IIS, CloudFront and proxies: rows whose names come from the latest `#Fields:` line."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, count, repeat
+from operator import ne
 
 from shardmill.formats.csv_rows import MAX_COLUMNS
 from shardmill.formats.cutting import Read
@@ -56,6 +57,12 @@ class W3cRows(Text):
             return {name: cells[place : -1 : width + 1] for place, name in enumerate(self._columns)}
         columns = list(zip(*map(self._cells, lines), strict=True)) or [()] * width
         return dict(zip(self._columns, columns, strict=True))
+
+    def _doubtful(self, parts: list[bytes]) -> Iterable[int]:
+        separator = b"\t" if parts and b"\t" in parts[-1] else b" "
+        gaps = map(bytes.count, parts, repeat(separator))
+        yield from compress(count(), map(ne, gaps, repeat(len(self._columns) - 1)))
+        yield from super()._doubtful(parts)
 
     def _cells(self, row: str) -> list[str]:
         if "\t" in row:
