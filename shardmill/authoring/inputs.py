@@ -22,8 +22,8 @@ from shardmill.formats.signatures import PARQUET
 from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.byte_stream import as_utf8, next_extent
 from shardmill.sources.files.content import Content
+from shardmill.sources.parquet.row_groups import read_rows
 from shardmill.sources.protocol import Damaged, Reader, Source, Unreachable
-from shardmill.sources.row_groups import read_rows
 
 _PIECE_BYTES = 64 << 10
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from shardmill.batch import REPLAY, Piece
 from shardmill.formats.cutting import chunks_to_end, in_memory
-from shardmill.sources.row_groups import RowGroupCutter, read_rows
+from shardmill.sources.parquet.row_groups import RowGroupCutter, read_rows
 from shardmill.testing.source_contract import NOON, records
 from tests.support import figures
 

@@ -13,8 +13,8 @@ import msgspec
 from shardmill.batch import Piece
 from shardmill.formats.cutting import Read
 from shardmill.sources.files.content import Content
+from shardmill.sources.parquet.row_groups import read_rows
 from shardmill.sources.protocol import Unreachable
-from shardmill.sources.row_groups import read_rows
 
 _EDGE_BYTES = 1024
 

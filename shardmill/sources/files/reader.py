@@ -32,8 +32,8 @@ from shardmill.sources.files.listing import Listing, printable
 from shardmill.sources.files.open_files import OpenFiles
 from shardmill.sources.files.pieces import FileReference, edges_checksum, row_groups_checksum
 from shardmill.sources.files.tracked_files import TrackedFile, TrackedFiles
+from shardmill.sources.parquet.row_groups import RowGroupCutter, stored_rows
 from shardmill.sources.protocol import Cut, Damaged, LedgerAccess, Reading, Survey
-from shardmill.sources.row_groups import RowGroupCutter, stored_rows
 
 _RETRY_SECONDS = 0.5
 _SKIP_BYTES = 1 << 20

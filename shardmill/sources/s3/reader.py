@@ -24,8 +24,8 @@ from shardmill.sources.byte_stream import (
     next_extent_of_finished,
     up_to,
 )
+from shardmill.sources.parquet.row_groups import RowGroupCutter, stored_rows
 from shardmill.sources.protocol import Cut, Damaged, LedgerAccess, Reading, Survey
-from shardmill.sources.row_groups import RowGroupCutter, stored_rows
 from shardmill.sources.s3.catalog import Catalog
 from shardmill.sources.s3.content import SMALL_BYTES, ObjectContent, Vanished, Version, read_range
 from shardmill.sources.s3.delegated import ObjectReference

@@ -12,8 +12,8 @@ from shardmill.core.variables import expand
 from shardmill.formats.cutting import Read
 from shardmill.job.units import seconds
 from shardmill.sources.byte_source import ByteSource
+from shardmill.sources.parquet.row_groups import read_rows
 from shardmill.sources.protocol import Damaged, DelegatedContent, Reader, Reading, Unreachable
-from shardmill.sources.row_groups import read_rows
 from shardmill.sources.s3.content import Vanished, read_range
 from shardmill.sources.s3.delegated import DelegatedObject
 from shardmill.sources.s3.discovery import Discovery

@@ -12,9 +12,9 @@ from typing import Any
 
 from shardmill.formats.cutting import Read
 from shardmill.formats.parquet_rows import UNREADABLE
-from shardmill.formats.parquet_values import json_lines
 from shardmill.formats.signatures import PARQUET
 from shardmill.logstore.arrow import pa, pq
+from shardmill.sources.parquet.values import json_lines
 
 _LARGEST_FOOTER = 32 << 20
 _BUFFERS_BYTES = 16 << 20

@@ -10,7 +10,7 @@ from shardmill.sources.decoded_content import DecodedContent
 from shardmill.sources.protocol import Damaged, Unreachable
 
 if TYPE_CHECKING:
-    from shardmill.formats.parquet import ParquetFile
+    from shardmill.sources.parquet.file import ParquetFile
 
 
 class RowGroupCutter:
@@ -23,7 +23,7 @@ class RowGroupCutter:
         self, version: Hashable, read: Read, size: int, start: int, limit: int, *, finished: bool
     ) -> Extent | None:
         """`version` identifies the stored bytes. A file that is not `finished` may have yet to get its footer."""
-        from shardmill.formats.parquet import NoFooter, ParquetFile
+        from shardmill.sources.parquet.file import NoFooter, ParquetFile
 
         if start >= size:
             return None
@@ -39,7 +39,7 @@ class RowGroupCutter:
 
 def read_rows(read: Read, size: int, piece: Piece) -> Read:
     """Return the piece's rows as JSON Lines, which are made as they are read. `read` and `size` are the file's."""
-    from shardmill.formats.parquet import ParquetFile
+    from shardmill.sources.parquet.file import ParquetFile
 
     try:
         file = ParquetFile(read, size)

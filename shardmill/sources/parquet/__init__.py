@@ -1,0 +1,1 @@
+"""Parquet as a format of the sources `files` and `s3`."""
