@@ -29,7 +29,7 @@ class Translation:
         self._alphabet, self._anything = alphabet, alphabet.everything
         self._end, self._newline = alphabet.matching(separator), alphabet.matching("\n")
         self._inner = self._anything & ~self._end
-        self._groups_seen = 0
+        self._groups_seen, self._has_references = 0, False
 
     def anywhere(self) -> str:
         """Return a pattern that matches wherever the original does."""
@@ -41,12 +41,24 @@ class Translation:
         after = self._end if method == "fullmatch" else self._anything
         own, rest = self._group(0, self._sequence(items, flags, after)), f"{source(self._inner)}*+"
         if method == "search" and not self._is_anchored():
-            own = self._lazy_run(self._inner, self._first(items, flags, after)) + own
+            run = 0 if self._has_references else self._leading_run(items, flags)
+            # If a match could begin inside a leading run, one would begin earlier. Trying each place is quadratic.
+            outside_run = f"(?<!{source(run)})" * bool(run)
+            own = f"{self._lazy_run(self._inner, self._first(items, flags, after))}{outside_run}{own}"
         return rf"\G(?:{own}{'' if method == 'fullmatch' else rest}|{rest}){source(self._end)}"
 
     def _is_anchored(self) -> bool:
         starts = ["AT_BEGINNING_STRING"] + ["AT_BEGINNING"] * (not self._flags & re.MULTILINE)
         return len(self._items) > 0 and self._items[0][0].name == "AT" and self._items[0][1].name in starts
+
+    def _leading_run(self, items: Sequence[Item], flags: int) -> int:
+        """Return the characters of the unbounded repeat that the items begin with, if there is one."""
+        match [(operation.name, argument) for operation, argument in items[:1]]:
+            case [("SUBPATTERN", group)]:
+                return self._leading_run(group[3], _flags_inside(group, flags))
+            case [(name, (_, most, body))] if name in _REPEATS and most == _UNBOUNDED and _is_single(body):
+                return self._single(body, flags)
+        return 0
 
     def _group(self, number: int | None, body: str) -> str:
         self._groups_seen += number is not None
@@ -85,6 +97,7 @@ class Translation:
                 body = write(argument[1], flags, self._anything)
                 return f"(?{'<' * (argument[0] < 0)}{_ASSERTIONS[name]}{body})"
             case "GROUPREF" if not flags & re.IGNORECASE:
+                self._has_references = True
                 self._groups.add(argument)  # Items are written from right to left, so the group is still to come.
                 return rf"\k<g{argument}>"
         raise ValueError(f"{operation.name} has no translation")

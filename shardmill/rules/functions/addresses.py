@@ -5,7 +5,10 @@ a missing field, give `default`.
 """
 
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import astuple
 
 from shardmill.rules.functions.caching import cache_short_texts
 from shardmill.rules.functions.choices import one_of
@@ -18,7 +21,7 @@ _MAPPED_IPV4 = 0xFFFF
 """The upper bits of an IPv4-mapped IPv6 address, as which a dual-stack server logs its IPv4 clients."""
 
 
-class AddressRange(NamedTuple):
+class AddressRange(msgspec.Struct, frozen=True, gc=False):
     bits: int
     first: int
     last: int
@@ -32,6 +35,8 @@ class AddressRange(NamedTuple):
     def text_of(self, number: int) -> str:
         if self.bits == 32:
             return inet_ntop(AF_INET, number.to_bytes(4))
+        if number >> 48:  # Systems differ in how they write smaller numbers, which may hold an IPv4 address.
+            return inet_ntop(AF_INET6, number.to_bytes(16))
         from ipaddress import IPv6Address
 
         return str(IPv6Address(number))
@@ -88,9 +93,10 @@ def ip_cidrmatch(
     """Tell whether an address is in a network, or in one of a list. `::ffff:192.0.2.1` is in IPv4 networks too."""
     if cidr_subnet is None or ip is None:
         return default
-    bits, first, last = ip
-    for width, low, high in cidr_subnet:
-        if width == bits:
+    first, last = ip.first, ip.last
+    for network in cidr_subnet:
+        low, high = network.first, network.last
+        if network.bits == ip.bits:
             if low <= first and last <= high:
                 return True
         elif first >> 32 == _MAPPED_IPV4 and low <= first & 0xFFFFFFFF <= high:
@@ -149,7 +155,7 @@ def ip_to_format(
     """
     if cidr_subnet is None:
         return default
-    bits, first, last = cidr_subnet
+    bits, first, last = astuple(cidr_subnet)
     start = cidr_subnet.text_of(first)
     if want_prefix_len == 3:
         return f"{start}-{cidr_subnet.text_of(last)}"
@@ -165,7 +171,7 @@ def ip_overlaps(cidr_subnet: Network, cidr_subnet2: Network, default: Any = "") 
     """Return 1 if the second network starts inside the first, -1 if the first starts inside the second, or else 0."""
     if cidr_subnet is None or cidr_subnet2 is None:
         return default
-    (bits, first, last), (other_bits, other_first, other_last) = cidr_subnet, cidr_subnet2
+    (bits, first, last), (other_bits, other_first, other_last) = astuple(cidr_subnet), astuple(cidr_subnet2)
     if bits != other_bits:
         return 0
     return 1 if first <= other_first <= last else -1 if other_first <= first <= other_last else 0

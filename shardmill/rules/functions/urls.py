@@ -1,13 +1,21 @@
 """URLs."""
 
+import re
 from typing import Any
-from urllib.parse import parse_qs, quote_from_bytes, unquote, urlparse
+from urllib.parse import quote_from_bytes, unquote, urlparse
 
 from shardmill.rules.functions.binary import Encoding, Errors
 from shardmill.rules.functions.conversions import Bytes
 from shardmill.rules.parameters import Text
 from shardmill.rules.registry import Example, expression
 from shardmill.rules.runtime import limits
+from shardmill.rules.runtime.values import brief
+
+_USUAL_URL = re.compile(
+    r"(?:(https?)://([\w.:@-]*+)(?![^/?#])|(?=/(?!/)))([^?#;\t\r\n]*+)(?:\?([^#\t\r\n]*+))?(?:#([^\t\r\n]*+))?",
+    re.ASCII,
+)
+"""A web address or an absolute path that `urlparse` would only cut up. That takes it five times as long."""
 
 
 @expression(
@@ -19,6 +27,9 @@ from shardmill.rules.runtime import limits
 )
 def url_parse(url: Text, scheme: Text = "", allow_fragments: object = True) -> dict[str, str]:
     """Divide a URL into its six parts, without decoding them. `scheme` is used if the URL has none."""
+    if allow_fragments and not scheme and (found := _USUAL_URL.fullmatch(url)):
+        scheme, host, path, query, fragment = found.groups("")
+        return {"scheme": scheme, "netloc": host, "path": path, "params": "", "query": query, "fragment": fragment}
     return urlparse(url, scheme, bool(allow_fragments))._asdict()
 
 
@@ -36,8 +47,20 @@ def url_parse_qs(
     With `strict_parsing`, a part that has no `=` is an error.
     """
     limits.check_items(url_qs.count("&"))
-    fields = parse_qs(url_qs.removeprefix("?"), bool(keep_blank_values), bool(strict_parsing), encoding, errors)
-    return {name: values[0] for name, values in fields.items()} if ignore_multi_fields else fields
+    fields: dict[str, Any] = {}
+    query = url_qs.removeprefix("?").replace("+", " ")
+    for part in query.split("&") if query else ():  # `parse_qs` does the same, in three times as long.
+        name, equals, value = part.partition("=")
+        if strict_parsing and not equals:
+            raise ValueError(f"bad query field: {brief(part)}")
+        if value or (keep_blank_values and part):
+            if "%" in part:
+                name, value = unquote(name, encoding, errors), unquote(value, encoding, errors)
+            if ignore_multi_fields:
+                fields.setdefault(name, value)
+            else:
+                fields.setdefault(name, []).append(value)
+    return fields
 
 
 @expression(Example('url_encoding(v("s"))', {"s": "a b/é"}, "a%20b%2F%C3%A9"))

@@ -56,12 +56,22 @@ def mark_cacheable(script: Step) -> Step:
 
 def _cacheable(item: object, uses: Counter[Node]) -> Iterator[tuple[Node, str]]:
     if isinstance(item, Expr) and (field := _only_input(item, uses)):
-        yield item, field
+        yield _cached_part(item), field
     elif isinstance(item, _SEARCHED):
         yield from _cacheable(list(vars(item).values()), uses)
     elif isinstance(item, list | tuple):
         for part in item:
             yield from _cacheable(part, uses)
+
+
+def _cached_part(expr: Expr) -> Expr:
+    """A column function computes each distinct text only once, so only the code that stands in for it is cached."""
+    match expr:
+        case lowered.Storable(inner) if (part := _cached_part(inner)) is not inner:
+            return part
+        case lowered.ByColumn(plan.Bind(_, plan.Read()), plain):
+            return plain
+    return expr
 
 
 def _only_input(expr: Expr, uses: Counter[Node]) -> str | None:

@@ -33,7 +33,6 @@ class ColumnFunction:
         self.uses.clear()
         if not self._backoff.allows(len(column)):
             return None
-        self._computed = len(column)
         try:
             try:
                 return self._once_for_each_text(column)
@@ -43,10 +42,13 @@ class ColumnFunction:
             return None
 
     def _once_for_each_text(self, texts: Sequence[str]) -> Sequence[object]:
+        self._computed = len(texts)
         if isinstance(texts, Lines) or len(set(texts[:_SAMPLE])) > _SAMPLE // 2:
             return self._compute(texts)
         distinct = list(set(texts))
-        return list(map(dict(zip(distinct, self._compute(distinct), strict=True)).__getitem__, texts))
+        results = dict(zip(distinct, self._compute(distinct), strict=True))
+        self._computed = len(distinct)
+        return list(map(results.__getitem__, texts))
 
 
 def lower_regexes(script: Step) -> Step:

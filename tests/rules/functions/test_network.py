@@ -1,9 +1,14 @@
 import ipaddress
+import random
+from itertools import product
+from urllib.parse import parse_qs, urlparse
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shardmill.rules.functions.addresses import ip_makenet
+from shardmill.rules.functions.urls import url_parse, url_parse_qs
 from tests.rules.support import value_of
 
 
@@ -60,3 +65,32 @@ def test_a_malformed_or_missing_address_gives_the_default(text):
 )
 def test_addresses_urls_and_agents_at_their_edges(call, expected):
     assert value_of(call) == expected
+
+
+def outcome(function, *arguments):
+    try:
+        return function(*arguments)
+    except ValueError:
+        return "refused"
+
+
+def test_urls_are_divided_as_urllib_divides_them():
+    chance = random.Random(1)
+    for _ in range(5000):
+        start = chance.choice(["http://", "https://", "HTTP://", "/", "/", "//", " /", ""])
+        url = start + "".join(chance.choices("aa//??#;:@.[ \t\n\0é℀", k=chance.randrange(8)))
+        assert outcome(url_parse, url) == outcome(lambda text: urlparse(text)._asdict(), url), url
+
+
+def test_query_strings_are_decoded_as_urllib_decodes_them():
+    chance = random.Random(2)
+    for _, keeps_blank, is_strict in product(range(1000), [False, True], [False, True]):
+        query = "".join(chance.choices([*"ab==&&+é%", "%26", "%2B", "%C3%A9"], k=chance.randrange(9)))
+        expected = outcome(parse_qs, query, keeps_blank, is_strict)
+        assert outcome(url_parse_qs, query, keeps_blank, is_strict, "utf-8", "replace", False) == expected, query
+
+
+def test_an_ipv6_network_is_written_as_ipaddress_writes_it():
+    for groups in product(["0", "1", "ffff"], repeat=8):
+        address = ipaddress.ip_address(":".join(groups))
+        assert ip_makenet(address.exploded) == f"{address}/128"
