@@ -156,7 +156,19 @@ def _read_parameter(declared: inspect.Parameter) -> Parameter:
 _functions: dict[str, tuple[Function, ...]] = {}
 """Every declaration of each name and alias."""
 _refusals: dict[str, str] = {}
-_COMMON_MODULES = ("flow", "fields", "regexes", "search", "operators", "key_values", "json_fields", "grok", "strings")
+_COMMON_MODULES = (
+    "flow",
+    "fields",
+    "regexes",
+    "search",
+    "operators",
+    "key_values",
+    "json_fields",
+    "grok",
+    "strings",
+    "json_merge",
+    "syslog",
+)
 """Most DSL scripts need only some of these, and start sooner without the other modules."""
 
 

@@ -218,12 +218,30 @@ def _rows(pieces: list[Any], width: int, matched: Sequence[str]) -> list[Any]:
     return rows
 
 
-_shared_search = lru_cache(64)(ColumnSearch)
+class _OneGroup(_Substitution):
+    """Gives one group of each text's first match, or "" if there is none."""
+
+    def __init__(self, pattern: re.Pattern[str], group: int) -> None:
+        super().__init__()
+        self._pattern, self._group = pattern, group
+
+    def __call__(self, texts: Sequence[str]) -> list[str]:
+        return self._pieces(texts, 1)
+
+    def _source(self, alphabet: Alphabet, separator: str) -> str:
+        translation = Translation(self._pattern, [self._group], alphabet, separator)
+        return f"(*LIMIT_MATCH={_STEPS_FOR_A_TEXT}){translation.for_each_text('search')}"
+
+    def _template(self, numbers: Mapping[int, int], separator: str) -> str:
+        return f"${numbers[self._group]}{separator}"
+
+
+_one_group = lru_cache(64)(_OneGroup)
 
 
 def search_column(pattern: re.Pattern[str], texts: Sequence[str], group: int) -> list[str]:
     """Return one group of each text's first match, or "" if there is none."""
     try:
-        return [(row[0] or "") if row else "" for row in _shared_search(pattern, (group,), "search", True)(texts)]
+        return _one_group(pattern, group)(texts)
     except NotByColumn:
         return [(found[group] or "") if found else "" for found in map(pattern.search, texts)]
