@@ -156,9 +156,8 @@ class Program:
 def _describe(name: str, column: Sequence[str]) -> InputField:
     if isinstance(column, Lines):
         return InputField(name, "lines")
-    return InputField(
-        name, "plain text" if name == _TIME and "".join(column).encode(errors="replace").isdigit() else "text"
-    )
+    is_number = name == _TIME and "".join(column).encode(errors="replace").isdigit()
+    return InputField(name, "plain text" if is_number else "text")
 
 
 def _named_targets(nodes: Sequence[plan.Node], file: str, routing: Routing) -> dict[str, int]:

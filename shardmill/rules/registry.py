@@ -156,19 +156,7 @@ def _read_parameter(declared: inspect.Parameter) -> Parameter:
 _functions: dict[str, tuple[Function, ...]] = {}
 """Every declaration of each name and alias."""
 _refusals: dict[str, str] = {}
-_COMMON_MODULES = (
-    "flow",
-    "fields",
-    "regexes",
-    "search",
-    "operators",
-    "key_values",
-    "json_fields",
-    "grok",
-    "strings",
-    "json_merge",
-    "syslog",
-)
+_COMMON_MODULES = "flow fields regexes search operators key_values json_fields grok strings json_merge syslog"
 """Most DSL scripts need only some of these, and start sooner without the other modules."""
 
 
@@ -290,7 +278,7 @@ def refusals() -> Mapping[str, str]:
 
 def overloads(name: str, language: Language) -> Sequence[Function]:
     """Return the functions of this name in a language. Modules are imported only until one of them declares it."""
-    for module in _COMMON_MODULES if language is Language.DSL else ():
+    for module in _COMMON_MODULES.split() if language is Language.DSL else ():
         importlib.import_module(f"{language.value}.{module}")
         if found := [each for each in _declared(name, language) if each.is_built_in]:
             return found

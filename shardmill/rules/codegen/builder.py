@@ -38,8 +38,8 @@ class CodeBuilder:
         self._sites: list[CallSite] = []
         self._numbers = itertools.count()
         self.bits_used = 0
-        self.columns: dict[Column, str] = {}
-        """The variable of each column that the preamble computes."""
+        self._column_names: dict[Column, str] = {}
+        self._computed: set[Column] = set()
         self.variable_columns: dict[Variable, Column | None] = {}
 
     def constant(self, value: object) -> str:
@@ -54,14 +54,26 @@ class CodeBuilder:
     def local(self, variable: Variable) -> str:
         return self._locals.setdefault(variable, f"v{len(self._locals)}")
 
-    def column(self, column: Column) -> str:
-        """Return a variable that holds a column, or None if it could not be computed for this slice."""
-        if column not in self.columns:
-            source = column.source and self.column(column.source)
-            self.columns[column] = name = self.fresh("column")
+    @property
+    def has_columns(self) -> bool:
+        return bool(self._column_names)
+
+    def column_name(self, column: Column) -> str:
+        """Return the variable for a column. It holds None unless `compute` is called too."""
+        if column not in self._column_names:
+            self._column_names[column] = name = self.fresh("column")
+            self.preamble.append(f"{name} = None")
+        return self._column_names[column]
+
+    def compute(self, column: Column) -> str:
+        """Have the preamble compute a column, and return its variable. That holds None for a slice where this fails."""
+        name = self.column_name(column)
+        if column not in self._computed:
+            self._computed.add(column)
+            source = column.source and self.compute(column.source)
             code = f"{source} and {column.code.format(source)}" if source else column.code
             self.preamble.append(f"{name} = {code}")
-        return self.columns[column]
+        return name
 
     def fresh(self, prefix: str = "t") -> str:
         """Return a name that has not been used."""

@@ -1,39 +1,57 @@
-"""Which values of the loop can be computed ahead of it, for all the records of a slice at once."""
+"""Which values of the loop can be computed ahead of it, for all the records of a slice at once.
 
+A column is only what a value is likely to be. The loop takes a result that was computed ahead only for a record whose
+value equals its item of the column, so a wrong column costs time and changes no output.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import Raw
+
+from shardmill.core.columns import Lines
+from shardmill.core.events import text_of
 from shardmill.rules.codegen.builder import Column
 from shardmill.rules.codegen.fields import Fields
 from shardmill.rules.ir import lowered, plan
+from shardmill.rules.runtime.values import stored
 
 
 def column_of(expr: plan.Expr, fields: Fields) -> Column | None:
-    """Return a column that has an expression's value for each record in which that is not None.
-
-    Call this after the expression's code has been written, as that notes the columns of its variables.
-    """
+    """Call this after the expression's code has been written, as that notes the columns of its variables."""
     builder = fields.builder
     match expr:
-        case plan.Read(name):
+        case plan.Read(name) | plan.RawField(name):
             return fields.column(name)
         case plan.Variable():
             return builder.variable_columns.get(expr)
-        case lowered.Storable(inner) | plan.Strict(_, inner) | plan.Bind(_, inner):
+        case lowered.Storable(inner) | plan.Strict(_, inner) | plan.Bind(_, inner) | plan.Convert(_, inner):
             return column_of(inner, fields)
-        case plan.Convert(_, inner, kind) if kind is str:
+        case plan.Choose(_, inner) | plan.Coalesce([inner, *_]):
             return column_of(inner, fields)
+        case plan.Apply(_, function, [inner]) if function is stored:
+            return column_of(inner, fields)
+        case lowered.IfDecoded(name, kind, then, otherwise):
+            return column_of(then if fields.decoded(name)[0] is kind else otherwise, fields)
+        case lowered.Decoded(name, attributes):
+            column = Column(f"[{fields.decoded(name)[1]} for record in run.slice]")
+            for attribute in attributes:
+                column = Column(f"[each and each.{attribute} for each in {{}}]", column)
+            return column
         case lowered.Item(plan.Tuple(items), place):
             return column_of(items[place], fields)
         case lowered.Item(whole, place) if source := column_of(whole, fields):
-            return Column(f"[row and row[{place}] or {builder.constant('')} for row in {{}}]", source)
-        case lowered.ByColumn(text, function=function) if source := column_of(text, fields):
-            return Column(f"{builder.constant(function)}({{}})", source)
+            return Column(f"[row and row[{place}] for row in {{}}]", source)
+        case lowered.ByColumn(argument, function=function) if source := column_of(argument, fields):
+            arguments = source if expr.on_demand else Column(f"{builder.constant(_as_texts)}({{}})", source)
+            return Column(f"{builder.constant(function)}({{}})", arguments)
     return None
 
 
-def is_made_of(expr: plan.Expr, name: str) -> bool:
-    """Tell whether an expression is known to be None exactly when a field is missing."""
-    match expr:
-        case plan.Read():
-            return expr.name == name
-        case lowered.Storable(inner) | lowered.ByColumn(plan.Bind(_, inner), is_total=True):
-            return is_made_of(inner, name)
-    return False
+def _as_texts(values: Sequence[object]) -> Sequence[object] | None:
+    """Return the values as rules read them, with the empty text for any that has none."""
+    if isinstance(values, Lines) or set(map(type, values)) == {str}:
+        return values
+    with suppress(ValueError):
+        return [each if type(each) is str else text_of(each) if type(each) is Raw else "" for each in values]
+    return None

@@ -103,15 +103,16 @@ def code_for_variable(variable: plan.Variable, value: plan.Expr, fields: Fields)
 
 
 def _by_column(expr: lowered.ByColumn, fields: Fields) -> str:
-    builder, text, plain = fields.builder, code_of(expr.text, fields), code_of(expr.plain, fields)
-    if not (column := column_of(expr, fields)):
-        return f"(None if {text} is None else {plain})"
-    results = builder.column(column)
+    builder, argument, plain = fields.builder, code_of(expr.argument, fields), code_of(expr.plain, fields)
+    value = builder.local(expr.argument.variable)
+    if not ((column := column_of(expr, fields)) and column.source):
+        return f"({argument} is {value} and {plain})"
+    results = builder.column_name(column) if expr.on_demand else builder.compute(column)
     result = f"({builder.constant(expr.note_use)}(None) or {results}[index])"
-    if isinstance(expr.text.value, plan.Read):  # Reading a field can take time, and its text is not needed here.
-        exists = fields.has(expr.text.value.name)
-        return f"(({result} if {exists} else None) if {results} else None if {text} is None else {plain})"
-    return f"(None if {text} is None else {result} if {results} else {plain})"
+    if isinstance(read := expr.argument.value, plan.Read) and fields.is_unsplit_line(read.name):
+        return f"({result} if {results} else {argument} is {value} and {plain})"
+    is_ready = f"{results} and {value} == {builder.column_name(column.source)}[index]"
+    return f"({result} if {argument} is {value} and {is_ready} else {plain})"
 
 
 def _concatenation(operands: Sequence[plan.Expr], fields: Fields) -> str:

@@ -40,7 +40,9 @@ class Slot(NamedTuple):
     exists: str | None = None
     """Code for whether the field exists, if other fields share it. The groups of one match exist together."""
     column: Column | None = None
-    """Has the value for each record in which it is not None."""
+    """What the value is likely to be for each record."""
+    is_unsplit_line: bool = False
+    """The value is certainly the record's item of `column`, which is `Lines`, and `code` would split those."""
 
 
 MISSING = Slot("None", optional=True)
@@ -77,6 +79,10 @@ class Fields:
     """A later branch of a fork needs `e` or `record` unchanged."""
     used_names: set[str] = field(default_factory=set)
     """All field names that the loop uses. `UnknownNames` stand for none of them."""
+    is_input: bool = False
+    """The event came in as a dict of `run.slice`."""
+    dict_columns: dict[str, Column | None] = field(default_factory=dict)
+    """What the fields that have been put into `e` are likely to be for each record."""
 
     @property
     def has_known_names(self) -> bool:
@@ -90,13 +96,15 @@ class Fields:
 
     def fork(self) -> "Fields":
         """Return a copy, for writing a branch."""
-        return replace(self, slots=None if self.slots is None else dict(self.slots), order=list(self.order))
+        slots = None if self.slots is None else dict(self.slots)
+        return replace(self, slots=slots, order=list(self.order), dict_columns=dict(self.dict_columns))
 
     def as_dict(self) -> str:
         """Write code that moves the event into `e`, unless it is there already."""
         if (slots := self.slots) is None:
             return "e"
         order, self.slots, self.order, self.borrowed = self.order, None, [], False
+        self.dict_columns = {name: slot.column for name, slot in slots.items()}
         known = takewhile(lambda name: not isinstance(name, UnknownNames), _first_positions(order))
         certain = list(takewhile(lambda name: not slots[name].optional, known))
         self.builder.add(
@@ -150,7 +158,13 @@ class Fields:
         return (self._slot(name) or MISSING).decoded or (None, "None")
 
     def column(self, name: str) -> Column | None:
-        return (self._slot(name) or MISSING).column
+        if self.slots is not None:
+            return (self._slot(name) or MISSING).column
+        given = Column(f"[e.get({self.builder.constant(name)}) for e in run.slice]") if self.is_input else None
+        return self.dict_columns.get(name, given)
+
+    def is_unsplit_line(self, name: str) -> bool:
+        return (self._slot(name) or MISSING).is_unsplit_line
 
     def has(self, name: str) -> str:
         if self.slots is None:
@@ -180,15 +194,8 @@ class Fields:
             tests.append(f"({old.code} is None or not {self.read(name).code})")
         if old and tests and mode != "replace":
             code = self.builder.assign(f"{new.code} if {' and '.join(tests)} else {old.code}")
-            new = Slot(code, old.optional and new.optional, old.raw or new.raw)
+            new = Slot(code, old.optional and new.optional, old.raw or new.raw, column=new.column)
         self.slots[name] = new
-
-    def update(self, name: str, new: Slot) -> None:
-        """Write code that overwrites a field with a value that is None exactly when the field is missing."""
-        if self.slots is not None and (old := self._slot(name)):
-            self.slots[name] = new._replace(optional=old.optional, exists=old.exists)
-        else:
-            self.put(name, new, "overwrite")
 
     def _is_last_if_missing(self, name: str) -> bool:
         """Tell whether all the fields after this one are missing whenever it is, so that setting it moves nothing."""
@@ -221,7 +228,7 @@ class Fields:
         if isinstance(name, UnknownNames):
             self.builder.add(f"if {new.code}: e.update({self.builder.constant(_decode)}('{{' + {new.code}[1:] + '}}'))")
             return
-        key = self.builder.constant(name)
+        key, self.dict_columns[name] = self.builder.constant(name), new.column
         if mode.startswith("add"):
             tests.append(f"{key} not in e")
         elif mode.startswith("fill"):
@@ -272,6 +279,7 @@ class Fields:
                 with self.builder.writing_to(lines):
                     fields.as_dict()
             self.slots, self.order = None, []
+            self.dict_columns = {name: each for fields, _ in branches for name, each in fields.dict_columns.items()}
             return
         self.slots, self.order = {}, merge([(fields.order, lines) for fields, lines in branches], self.builder)
         shared_tests: dict[tuple[object, ...], str] = {}
@@ -286,9 +294,8 @@ class Fields:
             # Fields that exist together in every branch also do so afterwards.
             existence = tuple(slot.optional and (slot.exists or slot.code) for slot in slots)
             exists = shared_tests.setdefault(existence, f"({local} is not None)") if any(existence) else None
-            column, *others = {slot.column for slot in slots if slot is not MISSING} or {None}
-            is_raw = any(slot.raw for slot in slots)
-            self.slots[name] = Slot(local, any(existence), is_raw, exists=exists, column=None if others else column)
+            column = next((slot.column for slot in slots if slot.column), None)
+            self.slots[name] = Slot(local, any(existence), any(s.raw for s in slots), exists=exists, column=column)
 
 
 def _first_positions(order: Sequence[Position]) -> Iterator[str]:

@@ -55,7 +55,7 @@ def generate(script: Step, records: Input, routing: Routing, displacement: Displ
                 steps.write_record(_receive(records, builder))
             with builder.block("except Exception as error:"):
                 builder.add("run.fail(error, SITES, GENERATED)")
-        lines = [*builder.preamble, "dropped = 0", _header(records, bool(builder.columns))]
+        lines = [*builder.preamble, "dropped = 0", _header(records, builder.has_columns)]
         builder.add_block("def loop(run, *columns):", [*lines, *(f" {line}" for line in body), "return dropped"])
         builder.lines += steps.functions
         loop: Loop = builder.load("loop")
@@ -79,7 +79,7 @@ def _header(records: Input, needs_index: bool) -> str:
 def _receive(records: Input, builder: CodeBuilder) -> Fields:
     """Return where the `for` statement leaves the event."""
     if records.container == "dicts":
-        return Fields(builder)
+        return Fields(builder, is_input=True)
     is_struct, slots, codes = records.container == "structs", {}, {}
     for place, (name, form, decoded_as, reread) in enumerate(records.fields):
         codes[name] = code = f"record.f{place}" if is_struct else f"c{place}"
@@ -88,7 +88,7 @@ def _receive(records: Input, builder: CodeBuilder) -> Fields:
             raw = f"(None if {code} is None else {builder.constant(reread)}(columns[0][run.index]))"
             slots[name] = Slot(raw, optional=True, raw=True, decoded=(decoded_as, code))
         elif form == "lines":
-            slots[name] = Slot(f"{builder.column(column)}.values[index]", column=column)
+            slots[name] = Slot(f"{builder.compute(column)}.values[index]", column=column, is_unsplit_line=True)
         elif form != "absent":
             slots[name] = Slot(code, is_struct, raw=form == "raw", is_plain=form == "plain text", column=column)
     return Fields(builder, slots, list(map(Position, slots)), record=codes if is_struct else None)

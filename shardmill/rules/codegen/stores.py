@@ -7,7 +7,7 @@ import msgspec
 
 from shardmill.core.events import text_of
 from shardmill.core.json_paths import needs_no_escape
-from shardmill.rules.codegen.columns import column_of, is_made_of
+from shardmill.rules.codegen.columns import column_of
 from shardmill.rules.codegen.expressions import code_of
 from shardmill.rules.codegen.fields import Fields, Slot, UnknownNames
 from shardmill.rules.ir import lowered, plan
@@ -49,11 +49,8 @@ def write_set(step: plan.Set, fields: Fields) -> None:
     names = [name.value for name, _ in step.pairs if isinstance(name, Constant)]
     if len(names) == len(step.pairs) and isinstance(step.mode, Constant):
         values = [_storable(step.site, value, fields) for _, value in step.pairs]
-        for name, (_, expr), value in zip(names, step.pairs, values, strict=True):
-            if step.mode.value == "overwrite" and names.count(name) == 1 and is_made_of(expr, name):
-                fields.update(name, value)
-            else:
-                fields.put(name, value, step.mode.value)
+        for name, value in zip(names, values, strict=True):
+            fields.put(name, value, step.mode.value)
         return
     event = fields.as_dict()
     pairs = ", ".join(

@@ -8,17 +8,16 @@ from shardmill.rules.ir.plan import NONE, Bind, CallSite, Capture, Expr, Step, n
 
 @node
 class ByColumn(Expr):
-    """A pure function of a text, which can also be computed for a whole slice at once. None if the text is None."""
+    """`plain`, a pure function of the argument's variable, which can also be computed for a whole slice at once."""
 
-    text: Bind
+    argument: Bind
     plain: Expr
-    """Computes it from the text's variable, where the generator knows no column or `function` gives None."""
     function: Callable[[Sequence[Any]], Sequence[object] | None]
-    """Takes each record's text, undecoded JSON or None, and returns each record's result."""
+    """Takes an argument for each record, and returns a result for each, or None to leave the slice to `plain`."""
     note_use: Callable[[None], None]
     """Is called for each of those results that the loop uses."""
-    is_total: bool = False
-    """The result for a text is never None."""
+    on_demand: bool = False
+    """`function` saves no time itself, and takes any values. Otherwise it takes texts."""
 
 
 @node

@@ -16,6 +16,7 @@ from shardmill.core.json_paths import JsonPath, PathSet, is_decodable
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.plan import CallSite, Expr, Node, Step
 from shardmill.rules.ir.traversal import rewrite, walk
+from shardmill.rules.optimize.column_functions import apply_ahead
 from shardmill.rules.optimize.speculation import is_found
 from shardmill.rules.runtime.json_numbers import written_float
 from shardmill.rules.runtime.values import SHALLOW_JSON_LENGTH, stored
@@ -55,7 +56,7 @@ class _SharedDecoder:
         def has_type(expr: Expr, kind: type) -> Expr:
             return plan.Compare(site, ["is"], [plan.Apply(site, type, [expr]), plan.Constant(kind)])
 
-        from_text = plan.Apply(site, self._selector(path, default, general), [plan.RawField(field)])
+        from_text = apply_ahead(site, self._selector(path, default, general), plan.RawField(field))
         is_absent = plan.Logic("and", [plan.Compare(site, ["is"], [value, plan.NONE]), plan.Has([field])])
         unusual = plan.Choose(is_absent, plan.Constant(default), from_text)
         result = converted(plan.Choose(has_type(value, bool), value, unusual))

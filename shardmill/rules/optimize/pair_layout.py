@@ -14,11 +14,12 @@ from typing import NamedTuple
 from shardmill.core.json_paths import needs_no_escape
 from shardmill.core.regex.columns import ColumnFormat, IfSet, NotByColumn, Template
 from shardmill.rules.codegen.builder import CodeBuilder, f_string
-from shardmill.rules.ir import lowered, plan
+from shardmill.rules.ir import plan
 from shardmill.rules.ir.lowered import Candidate, LayoutFields
 from shardmill.rules.ir.plan import CallSite, Expr
 from shardmill.rules.ir.syntaxes import PairSyntax, ValueSyntax
-from shardmill.rules.optimize.regex_lowering import ColumnFunction, groups_of_match
+from shardmill.rules.optimize.column_functions import by_column
+from shardmill.rules.optimize.regex_lowering import groups_of_match
 from shardmill.rules.optimize.speculation import is_found
 
 _MAX_COMPARISONS = 2000
@@ -133,8 +134,7 @@ class _Members:
         self._names = names
 
     def parts(self) -> Expr:
-        function, text = ColumnFunction(self._match), plan.Bind(plan.Variable(), plan.Read(self._layout.field))
-        return lowered.ByColumn(text, plan.NONE, function, function.uses.append)
+        return by_column(plan.Bind(plan.Variable(), plan.Read(self._layout.field)), plan.NONE, self._match)
 
     def _match(self, texts: Sequence[str]) -> Sequence[object]:
         if self._format is None:

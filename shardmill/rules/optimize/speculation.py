@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.lowered import Candidate, LayoutFields
 from shardmill.rules.ir.plan import NONE, CallSite, Expr, Step
+from shardmill.rules.optimize.column_functions import apply_ahead
 from shardmill.rules.optimize.learning import Backoff, Learner
 
 _MAX_SAMPLES = 64
@@ -35,8 +36,8 @@ class JsonLayout(NamedTuple):
     fields: LayoutFields
 
     def candidate(self, site: CallSite) -> Candidate:
-        from_decoded = plan.Apply(site, self.from_decoded, [lowered.Decoded(self.field)])
-        from_text = plan.Apply(site, self.from_text, [plan.RawField(self.field)])
+        from_decoded = apply_ahead(site, self.from_decoded, lowered.Decoded(self.field))
+        from_text = apply_ahead(site, self.from_text, plan.RawField(self.field))
         parts = plan.Variable()
         fits = is_found(site, parts, lowered.IfDecoded(self.field, self.kind, from_decoded, from_text))
         return Candidate(fits, parts, self.fields)
