@@ -16,7 +16,7 @@ from shardmill.core.json_paths import needs_no_escape
 Values = dict[str, list[Any]]
 """For each field, in the order in which they first appear, its value in each event. None means that it is absent."""
 
-COLLECTED_BYTES = 512 << 10
+COLLECTED_BYTES = 1 << 20
 """This many bytes of events are collected before they are turned into columns, as each column has a fixed cost."""
 MOST_ROWS = 2048
 _ROWS_PER_CLASS = 32

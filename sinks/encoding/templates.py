@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
 from hashlib import blake2b
 from string import Formatter
 from urllib.parse import quote
 
 from shardmill.core.settings import BadSetting
+from shardmill.core.times.unix import UTC_EPOCH
 from shardmill.core.variables import expand
 from sinks.encoding.columns import field_texts
 from sinks.encoding.columns import read_fields as read_fields
@@ -18,6 +20,8 @@ TIME_FIELDS = ("__time__", "@timestamp")
 _TIME_PARTS = {"date": "%Y-%m-%d", "year": "%Y", "month": "%m", "day": "%d", "hour": "%H"}
 _PLACEHOLDER = re.compile(r"(?<!\$)\{")
 _VARIABLE = re.compile(r"\$\{\w+\}")
+_WITHIN_AN_HOUR = re.compile(r"%[^YyGCmbBhdejaAuwUWVDFHIp]")
+_HOUR = timedelta(hours=1)
 _MAX_NAME_BYTES = 200
 
 Escape = Callable[[str | None, str], str]
@@ -81,16 +85,19 @@ class Template:
                 )
         self.fixed_texts = [fixed for fixed, _, _ in self._pieces]
         self._fields = [field for _, field, _ in self._pieces if field]
-        self._has_time = any(time_format for _, _, time_format in self._pieces)
+        formats = "".join(time_format or "" for _, _, time_format in self._pieces)
+        self._period = (timedelta.resolution if _WITHIN_AN_HOUR.search(formats) else _HOUR) if formats else None
+        """All the times within one such period give the same name."""
 
     def renderer(self, clock: float) -> Callable[[bytes | Sequence[object]], list[str]]:
         """Return a function that takes events, or their JSON Lines, and gives the name for each."""
         pieces = [(expand(fixed), field, time_format) for fixed, field, time_format in self._pieces]
-        fields = (*self._fields, *(TIME_FIELDS if self._has_time else ()))
+        fields = (*self._fields, *(TIME_FIELDS if self._period else ()))
 
-        def render(values: tuple[str | None, ...]) -> str:
+        @lru_cache(1024)
+        def render(period: int, *values: str | None) -> str:
             name, remaining = "", iter(values)
-            time = event_time(clock, *values[len(self._fields) :])
+            time = UTC_EPOCH + period * (self._period or _HOUR)
             for fixed, field, time_format in pieces:
                 name += fixed
                 name += (
@@ -98,14 +105,25 @@ class Template:
                 )
             return "/".join(map(_shortened, self._fold(name).split("/")))
 
+        def name_of(*row: str | None) -> str:
+            if not self._period:
+                return render(0, *row)
+            *values, first, second = row
+            return render(_since_epoch(clock, first, second) // self._period, *values)
+
         def names(events: bytes | Sequence[object]) -> list[str]:
             if not fields:
-                return [render(())] * (events.count(b"\n") if isinstance(events, bytes) else len(events))
+                return [render(0)] * (events.count(b"\n") if isinstance(events, bytes) else len(events))
             columns = read_fields(events, fields) if isinstance(events, bytes) else field_texts(events, fields)
-            rows = list(zip(*columns, strict=True))
-            return list(map({row: render(row) for row in set(rows)}.__getitem__, rows))
+            return list(map(cache(name_of), *columns))
 
         return names
+
+
+def _since_epoch(clock: float, first: str | None, second: str | None) -> timedelta:
+    if first and len(first) == 10 and first.isascii() and first.isdigit():  # As `source.time` writes it.
+        return timedelta(0, int(first))
+    return event_time(clock, first, second) - UTC_EPOCH
 
 
 def _shortened(name: str) -> str:

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from unittest.mock import patch
 
 import duckdb
@@ -322,3 +323,12 @@ def test_variables_in_a_path_are_not_placeholders(out, monkeypatch):
 def test_wrong_settings_are_named(settings, message):
     with pytest.raises(InvalidInput, match=message):
         build({"type": "files", "path": "out", **settings})
+
+
+@given(st.integers(10**9, 10**10 - 7200), st.sampled_from(["%Y-%m-%d-%H", "%j-%I%p", "%H%M", "%S"]))
+def test_a_time_gives_the_same_folder_as_unix_seconds_and_as_iso_text(first, format):
+    times = [datetime.fromtimestamp(first + later, UTC) for later in (0, 1, 61, 3599, 3600)]
+    names = split_path(f"out/{{time:{format}}}", "path")[1].renderer(CLOCK)
+    expected = [time.strftime(format) for time in times]
+    assert names([{"__time__": str(int(time.timestamp()))} for time in times]) == expected
+    assert names(encode_lines([{"@timestamp": time.isoformat()} for time in times])) == expected
