@@ -224,9 +224,12 @@ def measure(workload: Workload, input: Path, variations: list[str]) -> tuple[flo
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     plain = plain_case(workload, input, folder)
-    start_up = run(plain, folder, _START_UP_LINES).cpu
-    plain.event = json.loads(max(folder.glob("out/*/*.jsonl"), key=os.path.getsize).read_bytes().splitlines()[0])
-    whole, costs = run(plain, folder), {}
+    # Every ratio depends on these two figures, so each is the better of two runs.
+    start_up = min(run(plain, folder, _START_UP_LINES) for _ in range(2)).cpu
+    whole = min(run(plain, folder) for _ in range(2))
+    with max(folder.glob("out/*/*.jsonl"), key=os.path.getsize).open("rb") as part:
+        plain.event = json.loads(part.readline())
+    costs = {}
     for name in variations:
         case = replace(plain, job=deepcopy(plain.job), lines=list(plain.lines))
         with suppress(NotApplicable):

@@ -113,7 +113,7 @@ class PartsDraft:
         self._waiting.clear()
         self._waiting_bytes = 0
 
-    def _row(self, folder: str, events: Sequence[object]) -> tuple[str, bytes | None, int, bytes]:
+    def _row(self, folder: str, events: Sequence[object]) -> tuple[str, bytes | None, int, bytes | memoryview]:
         if packed := self._packer and self._packer.pack(events):
             self._size += estimate_size(events)
             return folder, msgspec.json.encode(packed.names), packed.rows, packed.data

@@ -21,7 +21,7 @@ def pack(values: Values) -> bytes:
     return msgspec.msgpack.encode([_cells(column) for column in values.values()])
 
 
-def unpack(data: bytes, rows: int, names: Sequence[str], wanted: Sequence[str]) -> bytes:
+def unpack(data: bytes | memoryview, rows: int, names: Sequence[str], wanted: Sequence[str]) -> bytes:
     """Return the rows of what `pack` has made of the fields `names`, with the columns `wanted`."""
     columns = dict(zip(names, msgspec.msgpack.decode(data), strict=True))
     return _rows([columns.get(name) or [""] * rows for name in wanted])

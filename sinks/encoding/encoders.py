@@ -36,7 +36,7 @@ class Packed(NamedTuple):
 
     names: list[str]
     rows: int
-    data: bytes
+    data: bytes | memoryview
 
 
 Chunks = Callable[[], Iterable[bytes | Packed]]
@@ -104,7 +104,7 @@ class Packer:
         self._declared, self._columns = encoder.columns, EventColumns(_MAX_PACKED_FIELDS)
         self._by_lower_case = {EXTRA: "", "": EXTRA} | {name.lower(): name for name in reversed(list(encoder.kinds))}
         """The names that are sure of a column. The first two entries match no field."""
-        self._pack: Callable[[Values], bytes] = csv_text.pack
+        self._pack: Callable[[Values], bytes | memoryview] = csv_text.pack
         if encoder.format == "parquet":
             from sinks.encoding.parquet import pack
 
@@ -134,7 +134,7 @@ class Packer:
 def _groups(
     chunks: Chunks,
     names: Sequence[str],
-    unpack: Callable[[bytes, int, Sequence[str], Sequence[str]], _Group],
+    unpack: Callable[[bytes | memoryview, int, Sequence[str], Sequence[str]], _Group],
     from_texts: Callable[[list[Column]], _Group],
 ) -> Iterator[_Group]:
     for chunk in chunks():

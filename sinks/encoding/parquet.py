@@ -22,12 +22,12 @@ _ARROW_TYPES = {
 }
 
 
-def pack(values: Values) -> bytes:
+def pack(values: Values) -> memoryview:
     batch = pa.record_batch({name: text_column(column).text for name, column in values.items()})
-    return bytes(batch.serialize())
+    return memoryview(batch.serialize())
 
 
-def unpack(data: bytes, rows: int, names: Sequence[str], wanted: Sequence[str]) -> list[pa.Array]:
+def unpack(data: bytes | memoryview, rows: int, names: Sequence[str], wanted: Sequence[str]) -> list[pa.Array]:
     """Return the columns `wanted` from what `pack` has made of the fields `names`."""
     batch = pa.ipc.read_record_batch(pa.py_buffer(data), pa.schema([(name, pa.string()) for name in names]))
     columns, absent = dict(zip(names, batch.columns, strict=True)), pa.nulls(rows, pa.string())
