@@ -13,7 +13,7 @@ from shardmill.core.events import Event, parse_event
 from shardmill.core.messages import count_of
 from shardmill.errors import InvalidInput
 from shardmill.rules import Program
-from shardmill.sources.byte_source import ByteSource
+from shardmill.sources.byte_source import RUNTIME_TIME, ByteSource
 from shardmill.sources.protocol import Source
 
 
@@ -33,7 +33,8 @@ class CaseResult:
 def run_case(case: RuleTestCase, program: Program, source: Source, event_budget: float) -> CaseResult:
     source = ByteSource.reading_like(source)
     if case.gives_events:
-        source = ByteSource(format="jsonl", time=source.time, origin=source.origin)
+        time = None if source.time == RUNTIME_TIME else source.time  # Only a container's own lines have that time.
+        source = ByteSource(format="jsonl", time=time, origin=source.origin)
     source, (clock, written) = msgspec.structs.replace(source, encoding="utf-8"), case.times()
     try:
         records = Input.of_text(case.input_text, written).records(source)

@@ -7,7 +7,8 @@ Records come in the order of their first lines.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
-from itertools import accumulate, repeat
+from itertools import accumulate, compress, count, repeat
+from operator import not_
 
 from shardmill.formats.container_cuts import Cuts, Joining
 from shardmill.formats.container_lines import Entries, Line, parse_full_lines, parse_line
@@ -32,11 +33,7 @@ class ContainerLog(SelfCutting):
     def decode(self, data: bytes) -> Decoded:
         entries = parse_full_lines(data, self.encoding) or self._join_partial_lines(data)
         if self._joining.start:
-            groups = _groups(entries.streams, self._starts(entries.messages))
-            firsts, text_at = [group[0] for group in groups], entries.messages.__getitem__
-            messages = ["\n".join(map(text_at, group)).strip("\n") for group in groups]
-            streams, times = ([column[at] for at in firsts] for column in (entries.streams, entries.times))
-            entries = Entries(messages, streams, times, entries.attrs and [entries.attrs[at] for at in firsts])
+            entries = self._join_multiline(entries)
         return entries.as_fields()  # type: ignore[return-value]
 
     def records(self, data: bytes) -> Iterator[tuple[int, bytes]]:
@@ -52,6 +49,28 @@ class ContainerLog(SelfCutting):
         records = [[places[at] for at in group] for group in groups] + [[at] for at in parsed if not parsed[at]]
         for record in sorted(records):
             yield offsets[record[0]], b"".join(map(raw.__getitem__, record)).removesuffix(b"\n") + b"\n"
+
+    def _join_multiline(self, entries: Entries) -> Entries:
+        """This groups as `_groups` does, but takes steps only for the lines that begin no record."""
+        messages, streams, times, attrs = entries
+        is_first = list(self._starts(messages))
+        records: dict[int, list[str]] = {}
+        first_of: dict[int, int] = {}
+        for place in list(compress(count(), map(not_, is_first))):
+            before, stream = place - 1, streams[place]
+            while before >= 0 and streams[before] != stream:
+                before -= 1
+            if before < 0:
+                is_first[place] = True
+            elif (first := first_of.pop(before, None)) is None:
+                records[before], first_of[place] = [messages[before], messages[place]], before
+            else:
+                records[first].append(messages[place])
+                first_of[place] = first
+        for first, lines in records.items():
+            messages[first] = "\n".join(lines).strip("\n")
+        kept = (list(compress(column, is_first)) for column in (messages, streams, times))
+        return Entries(next(kept), next(kept), next(kept), attrs and list(compress(attrs, is_first)))
 
     def _starts(self, messages: Sequence[str]) -> Iterable[object]:
         assert self._joining.start

@@ -1,17 +1,22 @@
 """The lines that container runtimes write: those of the CRI format, and those of Docker's `json-file` driver."""
 
 import re
-from operator import add, attrgetter
 from typing import Literal, NamedTuple
 
 import msgspec
+import pcre2
 
 from shardmill.core.events import Event
 
 STREAMS = ("stdout", "stderr")
 _TIME = r"(\d\d\d\d-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:\d\d)"
 _CRI_LINE = re.compile(rf"{_TIME} (stdout|stderr) ([FP])(?::\S*)?(?: |$)".encode())
-_BEFORE_FULL_CRI_TEXT = re.compile(rf"\n{_TIME} (stdout|stderr) F ", re.ASCII)
+_BEFORE_FULL_CRI_TEXT = pcre2.compile(rf"(*LF)^{_TIME} (stdout|stderr) F ".encode(), pcre2.MULTILINE)
+_FULL_DOCKER_LINE = pcre2.compile(
+    rb'(*LF)^\{"log":("(?:[^"\\\n]++|(?!(?:\\r)?\\n")\\.)*+)(?:\\r)?\\n",'
+    rb'"stream":("stdout"|"stderr"),"time":"%b"\}$' % _TIME.encode(),
+    pcre2.MULTILINE,
+)
 _FRACTION = re.compile(r"\.\d+")
 
 
@@ -49,7 +54,8 @@ class _DockerLine(msgspec.Struct, gc=False):
     attrs: msgspec.Raw = msgspec.Raw()
 
 
-_docker = msgspec.json.Decoder(_DockerLine)
+_decode_docker = msgspec.json.Decoder(_DockerLine).decode
+_decode_strings = msgspec.json.Decoder(list[str]).decode
 
 
 def parse_line(line: bytes, encoding: str = "utf-8") -> Line | None:
@@ -58,7 +64,7 @@ def parse_line(line: bytes, encoding: str = "utf-8") -> Line | None:
     if found := _CRI_LINE.match(line):
         return Line((found[1] + found[2]).decode(), found[3].decode(), found[4] == b"P", line[found.end() :])
     try:
-        docker = _docker.decode(line)
+        docker = _decode_docker(line)
         text = docker.log.removesuffix("\n")
         is_partial = len(text) == len(docker.log)
         written = (text if is_partial else text.removesuffix("\r")).encode(encoding)
@@ -68,29 +74,18 @@ def parse_line(line: bytes, encoding: str = "utf-8") -> Line | None:
 
 
 def parse_full_lines(data: bytes, encoding: str) -> Entries | None:
-    """Parse many lines at once. Return None unless all are of one format, and none is partial, blank or bad."""
-    count = data.count(b"\n") + (not data.endswith(b"\n"))
+    """Parse many lines at once. Return None unless all are of one format in its usual form, and none is partial.
+
+    One substitution rewrites the lines so that a single call gives the texts of all three columns.
+    """
+    data = data.replace(b"\r\n", b"\n").removesuffix(b"\r") if b"\r" in data else data
     try:
-        text = data.decode(encoding)
-        entries = _full_docker_lines(text) if data.startswith(b"{") else _full_cri_lines(text)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+        if data.startswith(b"{"):
+            rewritten, count = _FULL_DOCKER_LINE.subn(rb'"$3$4",$2,$1",', data)
+            texts = _decode_strings(b'[%b""]' % rewritten)
+        else:
+            rewritten, count = _BEFORE_FULL_CRI_TEXT.subn(rb"$1$2\n$3\n", data)
+            texts = rewritten.decode(encoding).split("\n") + [""] * (not data.endswith(b"\n"))
+    except (ValueError, msgspec.DecodeError, pcre2.LibraryError):
         return None
-    return entries if entries and len(entries.messages) == count else None
-
-
-def _full_cri_lines(text: str) -> Entries:
-    text = text.replace("\r\n", "\n").removesuffix("\r") if "\r" in text else text
-    parts = _BEFORE_FULL_CRI_TEXT.split("\n" + text.removesuffix("\n"))
-    return Entries(parts[4::4], parts[3::4], list(map(add, parts[1::4], parts[2::4])))
-
-
-def _full_docker_lines(text: str) -> Entries | None:
-    lines = _docker.decode_lines(text)
-    logs, streams, times, attrs = (list(map(attrgetter(name), lines)) for name in ("log", "stream", "time", "attrs"))
-    # NUL marks the end of each, so that a split at "\n\0" finds as many as there are only if none is partial.
-    joined = "\0".join([*logs, ""])
-    if joined.count("\0") != len(logs):
-        return None
-    messages = (joined.replace("\r\n\0", "\n\0") if "\r" in joined else joined).split("\n\0")[:-1]
-    times = _FRACTION.sub("", "\n".join(times)).split("\n")
-    return Entries(messages, streams, times, attrs) if len(messages) == len(logs) == len(times) else None
+    return Entries(texts[2::3], texts[1::3], texts[:-1:3]) if len(texts) == 3 * count + 1 else None

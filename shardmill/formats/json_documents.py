@@ -69,15 +69,18 @@ class JsonDocuments(SelfCutting):
 
     def as_json_lines(self, data: bytes) -> bytes | None:
         """Return None if any record is not strictly valid JSON."""
+        records: Sequence[Raw | bytes]
         try:
             try:
                 records = _decode_array(b"[%b]" % data.lstrip().removeprefix(b"[").removeprefix(b","))
             except DecodeError:
                 runs = self._runs(in_memory(data), 0, len(data))
                 records = [record for run in runs for record in _split(data[run.start : run.end])]
+            if b"\n" in data:
+                records = [json.format(each, indent=-1) if b"\n" in each else each for each in map(bytes, records)]
         except (DecodeError, RecursionError):
             return None
-        return b"\n".join(map(_on_one_line, map(bytes, records)) if b"\n" in data else records)
+        return b"\n".join(records)
 
     def _runs(self, read: Read, start: int, limit: int) -> Iterator[_Run]:
         """The records of a piece. Whatever is not structured like one, such as an old dead letter, is one record."""

@@ -51,14 +51,14 @@ class Continuations:
         """For the shards on both sides of a rotation that is not decided yet: how many seconds that may still take."""
         self._decide_at = 0.0
 
-    def decide(self, shards: Mapping[str, Shard], changed: dict[str, Shard], grown: Iterable[str]) -> list[str]:
+    def decide(self, shards: Mapping[str, Shard], changed: dict[str, Shard], grown: Iterable[str]) -> set[str]:
         """Put the shards whose marks this changes into `changed`, and return their ids."""
         current, began = ChainMap(changed, shards), time.monotonic()  # type: ignore[arg-type]
         new = {id for id in grown if id not in self._undecided and is_undecided(current[id])}
         if not (new or (self._undecided and began >= self._decide_at)):
-            return []
+            return set()
         self._undecided = {id for id in self._undecided | new if id in self._tracked.by_id}
-        self._waits, decided = {}, []
+        self._waits, decided = {}, set[str]()
         for ids in self._generations(current):
             for place, id in enumerate(ids):
                 if not is_undecided(current[id]):
@@ -70,7 +70,7 @@ class Continuations:
                 if not isinstance(rest, _Rest):
                     self._waits |= dict.fromkeys([ids[place - 1], *later], rest)
                     break
-                decided += _link(current, earlier, id, rest)
+                decided.update(_link(current, earlier, id, rest))
         self._undecided = {id for id in self._undecided if is_undecided(current[id])}
         self._decide_at = time.monotonic() + _PAUSE_SECONDS
         return decided

@@ -78,13 +78,11 @@ class FileReader:
             if (id := self._refused.pop()) in shards:
                 shard = changed.get(id) or shards[id]
                 changed[id] = replace(shard, mark=replace(FileMark.decode(shard.mark), is_refused=True).encode())
-        for id in self._continuations.decide(shards, changed, survey.grown) if self._continuations else ():
-            self._waits.pop(id, None)
-            survey.grown.append(id)
+        decided = self._continuations.decide(shards, changed, survey.grown) if self._continuations else []
         survey.changed = list(changed.values())
         now = time.monotonic()
         for id, wait in list(self._waits.items()):
-            if now >= wait.retry_at or self._tracked.by_id.get(id) is not wait.tracked:
+            if now >= wait.retry_at or self._tracked.by_id.get(id) is not wait.tracked or id in decided:
                 del self._waits[id]
                 survey.grown += [id] * (id in self._tracked.by_id)
         return survey
