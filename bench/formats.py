@@ -80,7 +80,9 @@ def calls(count: int) -> list[dict[str, Any]]:
 
 def write_parquet(path: Path, count: int) -> None:
     table = pa.Table.from_pylist(calls(count))
-    table = table.set_column(0, "eventTime", pa.array(range(NOON * 1000, NOON * 1000 + count), pa.timestamp("ms", "UTC")))
+    table = table.set_column(
+        0, "eventTime", pa.array(range(NOON * 1000, NOON * 1000 + count), pa.timestamp("ms", "UTC"))
+    )
     pq.write_table(table, path, row_group_size=100_000, compression="zstd")
 
 
@@ -99,7 +101,9 @@ CASES = {
     "cri": Case({"format": "container"}, write_cri, split_cri),
     "docker": Case({"format": "container"}, write_docker, decode_lines),
     "traces": Case(
-        {"format": "container", "multiline": {"start": r"^\S"}}, lambda path, count: write_cri(path, count, 12), split_cri
+        {"format": "container", "multiline": {"start": r"^\S"}},
+        lambda path, count: write_cri(path, count, 12),
+        split_cri,
     ),
     "array": Case(
         {"format": "json"},
@@ -162,7 +166,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             CASES[name].write(path := Path(folder, "input"), count)
             own = min(cpu_seconds(ours(CASES[name], path), count) for _ in rounds)
-            driver = own if options.only_ours else min(cpu_seconds(lazily(CASES[name].driver, path), count) for _ in rounds)
+            driver = (
+                own if options.only_ours else min(cpu_seconds(lazily(CASES[name].driver, path), count) for _ in rounds)
+            )
             print(f"| {name} | {count / own:,.0f} | {count / driver:,.0f} | {driver / own:.0%} |", flush=True)
 
 

@@ -10,6 +10,7 @@ FIGURES = {
     "csv-enrichment": (30, 30, 0, 0),
     "java": (300, 268, 30, 2),
     "json-masking": (30, 23, 7, 0),
+    "kubernetes": (13, 9, 4, 0),
     "nginx": (40, 42, 5, 0),
     "syslog": (40, 32, 8, 0),
 }
