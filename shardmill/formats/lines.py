@@ -140,7 +140,7 @@ class JsonLines(Text):
 
     def _doubtful(self, parts: list[bytes]) -> Iterable[int]:
         """All parts other than a line with exactly one valid object."""
-        yield from _failing(_skim_object, parts)
+        yield from other_than_objects(parts)
         yield from compress(count(), map(not_, map(bytes.endswith, parts, repeat(b"\n"))))
         if not all(map(bytes.isascii, parts)):
             yield from super()._doubtful(parts)
@@ -166,6 +166,11 @@ class JsonLines(Text):
             return [line]
         starts = accumulate((len(text.encode(self.encoding)) for text in objects[:-1]), initial=0)
         return [line[start:end] for start, end in pairwise([*starts, len(line)])]
+
+
+def other_than_objects(parts: list[bytes]) -> Iterator[int]:
+    """The index of each part that is not strictly one JSON object."""
+    return _failing(_skim_object, parts)
 
 
 def _with_line_feeds(data: bytes) -> bytes:
