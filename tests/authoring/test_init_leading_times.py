@@ -28,6 +28,7 @@ LOGS = {
     "Ruby": ("{0}, [%FT%T.%f #7] -- : started", "I", "W"),
     "Go": ("%Y/%m/%d %T main.go:7: started", None, None),
     "zap": ("%FT%T.120Z\t{}\tshop/main.go:7\tstarted", "info", "warn"),
+    "in colour": ("\x1b[2m%F %T.120\x1b[0;39m \x1b[32m{:>5}\x1b[0;39m started", "INFO", "ERROR"),
     "nginx errors": ("%Y/%m/%d %T [{}] 7#7: *1 open() failed, client: 192.0.2.1, server: a", "error", "crit"),
     "PostgreSQL": ("%F %T.120 UTC [7] {}:  select 1\n\twhere at > '2020-01-01 00:00:00'", "LOG", "STATEMENT"),
     "MySQL 8": ("%FT%T.%fZ 0 [{}] [MY-010116] [Server] starting", "System", "ERROR"),

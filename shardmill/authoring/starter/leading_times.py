@@ -33,8 +33,10 @@ _DATED = rf"(?:{'|'.join(_DATES)})(?:[T_:-]|,?\s+(?:- )?)(?:{_CLOCK})|(?:\d{{8}}
 _UNIX = r"1\d{9}(?:\d{3}){0,3}"
 _UNDATED = r"(?<!:)\d\d:\d\d:\d\d(?!:)|(?<=^\[) *\d+\.\d{6}(?=\])"
 """A time of day, or the kernel's seconds since boot. They mark the start of a record, but give it no time."""
+_BOUNDARY = r"(?:(?<![\w./-])|(?<=^[A-Z])|(?<=[\[;\d]\dm))"
+"""A time is not the end of a word or of a file's name. It may follow a level of one letter, or a colour code."""
 _TIME = re.compile(
-    rf"(?:(?<![\w./-])|(?<=^[A-Z]))(?:(?P<dated>{_DATED})|(?P<unix>{_UNIX})(?!\w)|(?P<undated>{_UNDATED}))(?!\d)",
+    rf"{_BOUNDARY}(?:(?P<dated>{_DATED})|(?P<unix>{_UNIX})(?!\w)|(?P<undated>{_UNDATED}))(?!\d)",
     re.ASCII,
 )
 
@@ -121,7 +123,7 @@ def _shape(text: str) -> str:
     parts = [r"\[[^\]]*\]\s+" if re.match(r"\[.*\]\s", word) else r"\S+\s+" for word in words]
     for content, mark in re.findall(r"([\w.-]*)([^\w.-]|\Z)", last):
         escaped = re.escape(mark)
-        parts += [(f"[^{escaped}]*{escaped}" if mark else "[A-Z]") if content else escaped]
+        parts += [(f"[^{escaped}]*{escaped}" if mark else r"\w*[A-Za-z]") if content else escaped]
     counted = ((part, len(list(same))) for part, same in groupby(filter(None, parts)))
     return "".join(part if count == 1 else f"(?:{part}){{{count}}}" for part, count in counted)
 

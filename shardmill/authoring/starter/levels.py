@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from statistics import median
 
 WORDS = "TRACE|DEBUG|INFO|NOTICE|WARNING|WARN|ERROR|SEVERE|CRITICAL|FATAL"
+_SHORT_WORDS = "VRB|TRC|DBG|INF|WRN|ERR|FTL|PNC"
 _RARER_WORDS = "FINEST|FINER|FINE|CONFIG|VERBOSE|INFORMATION|SUCCESS|NOTE|SYSTEM|ERR|CRIT|ALERT|EMERG|PANIC"
 _SPELLINGS = (
     rf"\b({WORDS})\b",
-    r"\b(VRB|TRC|DBG|INF|WRN|ERR|FTL|PNC)\b",
+    rf"\b({_SHORT_WORDS})\b",
     r"\b(DEBUG|INFO|LOG|NOTICE|WARNING|ERROR|FATAL|PANIC|DETAIL|HINT|CONTEXT|STATEMENT):",
     rf"\b({WORDS}|{_RARER_WORDS})\b",
     rf"(?<![\w./-])((?i:{WORDS}|{_RARER_WORDS}))(?![\w./-])",
+    rf"\x1b\[[\d;]*m *((?i:{WORDS}|{_SHORT_WORDS}))\b",
     r"(?<![^\s\[|])([VDIWEF])(?:[\s/,\]|]|\d{4})",
     r"\.\d{3} ([-.*#]) ",
 )
-"""From the usual words to rarer ones, any letter case, single letters, and the signs that Redis writes."""
+"""From the usual words to rarer ones, any letter case, words in colour, single letters, and the signs that Redis writes."""
 
 
 def find_level(first_lines: Sequence[str]) -> str | None:
