@@ -102,6 +102,7 @@ SAVED = {
     "plainly": lambda text: f"{text}\n".encode(),
     "on Windows, zipped": lambda text: gzip.compress(("\ufeff" + text.replace("\n", "\r\n")).encode()),
     "as UTF-16": lambda text: f"{text}\n".encode("utf-16"),
+    "with carriage returns": lambda text: f"{text}\n".replace("\n", "\r").encode(),
 }
 
 

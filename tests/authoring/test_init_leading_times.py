@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardmill.authoring.starter.leading_times import find_leading_time
-from shardmill.authoring.starter.recognition import recognise
+from shardmill.authoring.starter.recognition import recognise_lines
 from shardmill.core.record_time import RecordTime, TimeReader
 from tests.authoring.test_init_times_and_headers import events_of
 from tests.rules.optimize.test_fast_paths import seeded
@@ -145,7 +145,7 @@ PIECES = ["2026", "03", "7", "260314", "090507", "1772442004", "Mar", "PM", "Z",
 @seeded(300)
 @given(st.lists(st.sampled_from([*PIECES, *"   \t-/.:,[]|^\\%T+"]), max_size=20))
 def test_any_text_is_recognised_as_something(pieces):
-    assert recognise("".join(pieces), "app.log", AT.timestamp()).name
+    assert recognise_lines("".join(pieces), "app.log", AT.timestamp()).name
 
 
 @needs_shared

@@ -6,10 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
 from shardmill.authoring.inputs import Input
+from shardmill.authoring.preview import Previewer, field_texts
 from shardmill.authoring.starter import log_kinds
 from shardmill.authoring.starter.leading_times import NEAR_BEGINNING, find_leading_time, possible_first_lines
 from shardmill.authoring.starter.levels import WORDS, find_level
@@ -17,13 +19,16 @@ from shardmill.authoring.starter.time_formats import FoundTime, choose_format
 from shardmill.batch import Layout
 from shardmill.core.events import parse_event
 from shardmill.core.settings import convert
-from shardmill.errors import InvalidInput
+from shardmill.formats.bare_returns import as_line_feeds, has_bare_returns
 from shardmill.formats.csv_header import find_header, numbered_columns
 from shardmill.formats.csv_rows import CsvRows
+from shardmill.formats.detection import detect_format
+from shardmill.rules import compile_rules
 from shardmill.sources.byte_source import ByteSource
 
 _HEAD_BYTES = 64 << 10
 _SEARCHED_CHARACTERS = 4096
+_CONTAINER_LINES = 200
 _FORMATS_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv"}
 _COLUMN_NAME = re.compile(r"[\W_]?[^\W\d][\w .()/%#@$€'-]{0,60}|(?:19|20)\d\d")
 _W3C_FIELDS = re.compile(r"(?:\s*+#(?!Fields:).*+\n)*+\s*+#Fields:[ \t]*+[^\s,;]++[ \t]", re.IGNORECASE)
@@ -46,25 +51,37 @@ class DetectedFormat:
     remarks: Sequence[str] = ()
 
 
-def read_head(input: Input, encoding: str | None) -> tuple[str, dict[str, Any]]:
-    """Return the input's first whole lines, and the source settings (only `encoding`) that are needed to read them."""
-    if not encoding and input.head(2, ByteSource()) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        encoding = "utf-16"
-    settings = {"encoding": encoding} if encoding else {}
-    source = convert(settings, ByteSource)
-    head = input.head(_HEAD_BYTES, source)
-    if len(head) == _HEAD_BYTES and b"\n" in head:
-        head = head[: head.rfind(b"\n")]
-    return head.decode(source.record_encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n"), settings
+class Sample:
+    """The beginning of an input, and the source settings (only `encoding`) that are needed to read it."""
+
+    def __init__(self, input: Input, encoding: str | None) -> None:
+        if not encoding and input.head(2, ByteSource()) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            encoding = "utf-16"
+        self.input, self.written = input, input.modified or time.time()
+        self.settings: dict[str, Any] = {"encoding": encoding} if encoding else {}
+        source = convert(self.settings, ByteSource)
+        self.head = head = input.head(_HEAD_BYTES, source)
+        if has_bare_returns(head):
+            head = as_line_feeds(head)
+        if len(head) == _HEAD_BYTES and b"\n" in head:
+            head = head[: head.rfind(b"\n")]
+        self.text = head.decode(source.record_encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n")
+        """Its first whole lines."""
 
 
-def recognise(head: str, file_name: str, written: float) -> DetectedFormat:
+def recognise(sample: Sample) -> DetectedFormat:
+    settings = detect_format(sample.head)
+    if not settings or (settings["format"] == "json" and _suffix(sample.input.name) in (".jsonl", ".ndjson")):
+        return recognise_lines(sample.text, sample.input.name, sample.written)
+    if settings["format"] == "container":
+        return _container_log(sample)
+    return DetectedFormat("Parquet" if settings["format"] == "parquet" else "JSON", log_kinds.FIELD_RULES, settings)
+
+
+def recognise_lines(head: str, file_name: str, written: float) -> DetectedFormat:
     """`written` is when the file was last written."""
-    lines = [line[:_SEARCHED_CHARACTERS] for line in head.split("\n") if line.strip()]
+    lines = [line for line in head.split("\n") if line.strip()]
     named = _FORMATS_BY_SUFFIX.get(_suffix(file_name))
-    if re.match(r'\s*(\[\s*\{\s*"|\{[ \t]*\n\s*")', head) and not _true_of_most(lines, _is_json_object):
-        advice = "`jq -c '.[]?'` makes that of an array, and `jq -c .` of indented objects"
-        raise InvalidInput(f"this is JSON, but not one object on each line; {advice}", file_name)
     if named == "jsonl" or _are_json(lines):
         return DetectedFormat("JSON Lines", log_kinds.FIELD_RULES, {"format": "jsonl"})
     if _W3C_FIELDS.match(head):
@@ -78,17 +95,30 @@ def recognise(head: str, file_name: str, written: float) -> DetectedFormat:
 
 def input_source(input: Input, format: str | None, multiline: str | None, encoding: str | None) -> ByteSource:
     """The source settings for a file that belongs to no job. Those that are not given are detected from the file."""
-    head, settings = read_head(input, encoding)
+    sample = Sample(input, encoding)
+    settings = sample.settings
     if format or multiline:
         settings |= {"format": format, "multiline": multiline and {"start": multiline}}
-    elif _is_json_object(head.lstrip().partition("\n")[0]):
+    elif _is_json_object(sample.text.lstrip().partition("\n")[0]):
         settings["format"] = "jsonl"
-    elif (found := recognise(head, input.name, input.modified or time.time())).name != _TIMED_TEXT:
+    elif (found := recognise(sample)).name != _TIMED_TEXT:
         # A script may split delimited lines itself, so a table without a header is read as CSV only if its file name
         # says so.
         is_certain = "columns" not in found.source or _FORMATS_BY_SUFFIX.get(_suffix(input.name)) == "csv"
         settings |= {name: value for name, value in found.source.items() if is_certain and name != "columns"}
     return convert(settings, ByteSource)
+
+
+def _container_log(sample: Sample) -> DetectedFormat:
+    """The runtime gives each line its time. The rules and the record start depend on what the program wrote."""
+    source = convert(sample.settings | {"format": "container"}, ByteSource)
+    previewer = Previewer(compile_rules(""), source)
+    previews = previewer.of_records(islice(sample.input.records(source), _CONTAINER_LINES))
+    lines = [line for each in previews if each.outputs and (line := field_texts(each.event)["message"]).strip()]
+    inner = DetectedFormat("JSON", log_kinds.JSON_RULES) if _are_json(lines) else _text(lines, sample.written)
+    return DetectedFormat(
+        f"a container log that holds {inner.name}", inner.rules, {"format": "container"} | inner.source
+    )
 
 
 def _suffix(file_name: str) -> str:
@@ -119,6 +149,7 @@ def _flow_log(lines: Sequence[str]) -> DetectedFormat | None:
 
 
 def _text(lines: Sequence[str], written: float) -> DetectedFormat:
+    lines = [line[:_SEARCHED_CHARACTERS] for line in lines]
     leading = find_leading_time(lines, written)
     found_time = leading.time if leading else FoundTime()
     for kind in log_kinds.LINE_KINDS:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -16,7 +15,7 @@ from shardmill.authoring.cases import DEFAULT_CLOCK, DEFAULT_WRITTEN, FORMAT
 from shardmill.authoring.inputs import Input, Record
 from shardmill.authoring.preview import Previewer, RecordPreview, field_texts
 from shardmill.authoring.starter import log_kinds
-from shardmill.authoring.starter.recognition import DetectedFormat, read_head, recognise
+from shardmill.authoring.starter.recognition import DetectedFormat, Sample, recognise
 from shardmill.authoring.starter.time_fields import find_time_field
 from shardmill.authoring.starter.time_formats import FoundTime
 from shardmill.authoring.starter.yaml_text import as_yaml
@@ -56,15 +55,15 @@ def write_starter(sample: Path | None, folder: Path, encoding: str | None = None
     else:
         raise InvalidInput("there is no such file", str(sample))
 
-    head, settings = read_head(input, encoding)
-    _refuse_unreadable(head, input.name)
-    written = input.modified or time.time()
-    found = recognise(head, input.name, written)
-    settings |= found.source
+    beginning = Sample(input, encoding)
+    found = recognise(beginning)
+    if found.source.get("format") != "parquet":
+        _refuse_unreadable(beginning.text, input.name)
+    settings = beginning.settings | found.source
     program, source = compile_rules(found.rules), convert(settings, ByteSource)
     records = list(islice(input.records(source), _TRIED_RECORDS))
     tried = _previews(program, source, records)
-    found_time = _time_of(found, tried, written)
+    found_time = FoundTime() if source.time else _time_of(found, tried, beginning.written)
     if found_time.setting:
         timed_settings = settings | {"time": found_time.setting | {"zone": "UTC"}}
         timed_source = convert(timed_settings, ByteSource)
@@ -155,7 +154,9 @@ def _cases_text(program: Program, source: ByteSource, records: list[Record], tri
     for preview in islice(chosen.values(), 3):
         record = records[preview.number - 1]
         text = record.data.decode(source.record_encoding).replace("\r\n", "\n").rstrip("\r\n")
-        given: object = [field_texts(preview.event)] if source.format in ("csv", "w3c") else f"{text}\n"
+        # These formats read a record only with its header or inside its document.
+        is_event = source.format in ("csv", "w3c") or source.records
+        given: object = [field_texts(preview.event)] if is_event else f"{text}\n"
         if isinstance(given, list) and source.time and source.time.field != "__time__":
             del given[0]["__time__"]
         expected = {"default": [field_texts(output.event) for output in preview.outputs]}

@@ -33,7 +33,10 @@ _encoding = click.option("--encoding", metavar="NAME", help="The input's encodin
     show_default=f"{_FIRST_RECORDS}, or all of an INPUT with --json",
 )
 @click.option(
-    "--format", metavar="jsonl|text|csv|w3c", help="With --rules: the input's format.", show_default="detected"
+    "--format",
+    metavar="NAME",
+    help="With --rules: text, jsonl, csv, w3c, container, json or parquet.",
+    show_default="detected",
 )
 @click.option("--multiline", metavar="REGEX", help="With --rules: matches the first line of each record.")
 @_encoding
@@ -173,7 +176,8 @@ def test(job: Path, files: tuple[Path, ...]) -> None:
 def init(sample: Path | None, folder: Path, encoding: str | None) -> None:
     """Write a starter job, rules and a test for a sample file. Without one it writes a sample. It never overwrites.
 
-    It knows JSON, CSV, web server and AWS logs, syslog and logfmt, and finds the time and level in other text.
+    It knows JSON, CSV, Parquet, container logs, web server and AWS logs, syslog and logfmt, and finds the time and
+    level in other text.
 
     Example: shardmill init /var/log/nginx/access.log
     """

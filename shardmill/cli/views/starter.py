@@ -10,7 +10,9 @@ from shardmill.core.messages import count_of
 def print_starter(starter: Starter, terminal: Terminal) -> None:
     tried, time = starter.tried, starter.source.get("time")
     terminal.line("Recognised ", (starter.kind, "bold"), ".")
-    if time:
+    if starter.source.get("format") == "container":
+        terminal.line("Each record's time is the one that the container runtime wrote.")
+    elif time:
         where = f"the field '{time['field']}'" if "field" in time else "its text"
         terminal.line(f"Each record's time is read from {where}, in UTC unless it names a zone.")
     else:
