@@ -1,6 +1,7 @@
 """Parses syslog messages: RFC 5424, and the many forms that senders write under the name of RFC 3164."""
 
 import re
+from functools import lru_cache
 from typing import TypeAlias
 
 from msgspec import json
@@ -51,13 +52,13 @@ _match_3164 = re.compile(
     re.ASCII | re.DOTALL,
 ).match
 # Cisco IOS puts a sequence number and the host before the time, and marks a time from a clock that is not in step.
-_match_numbered = re.compile(
-    rf"(?:\d++: |)(?:([\w.-]++): |)[*.]?({_BSD_TIME}): (?:(%[\w-]++): |)(.*)", re.ASCII | re.DOTALL
-).match
+_AFTER_SEQUENCE_NUMBER = rf"(?as)(?:\d++: |)(?:([\w.-]++): |)[*.]?({_BSD_TIME}): (?:(%[\w-]++): |)(.*)"
 
 _find_elements = re.compile(rf'\[({_NAME})| ({_NAME})="({_VALUE})"', re.DOTALL).findall
 _unescape = re.compile(r'\\(["\\\]])').sub
 _encode = json.Encoder().encode
+_CACHED_LENGTH = 500
+"""Senders repeat their structured data. Only short data is cached, which bounds the memory."""
 
 
 def parse_syslog(text: str) -> Parts | None:
@@ -68,14 +69,14 @@ def parse_syslog(text: str) -> Parts | None:
     text = text.rstrip("\0\r\n")
     if found := _match_5424(text):
         priority, time, host, program, pid, msgid, data, message = found.groups()
-        data = data and _as_json(data)
+        data = data and (_cached_json if len(data) < _CACHED_LENGTH else _as_json)(data)
     else:
         priority, time, host, program, pid, message = _match_3164(text).groups()  # type: ignore[union-attr]
         msgid = data = None
         if not time:
             if not priority:
                 return None
-            if program and program.isdigit() and (found := _match_numbered(message)):
+            if program and program.isdigit() and (found := re.match(_AFTER_SEQUENCE_NUMBER, message)):
                 data = _encode({"meta": {"sequenceId": program}}).decode()
                 host, time, program, message = found.groups()
     if not (meaning := _PRIORITIES.get(priority)):
@@ -100,3 +101,6 @@ def _as_json(structured_data: str) -> str:
         else:
             parameters[name] = [earlier, value]
     return _encode(elements).decode()
+
+
+_cached_json = lru_cache(256)(_as_json)
