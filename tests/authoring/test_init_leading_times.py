@@ -40,6 +40,7 @@ LOGS = {
     "dmesg -T": ("[%a %b %e %T %Y] usb 1-1: new device", None, None),
     "Squid": ("%s.120    245 192.0.2.1 TCP_MISS/200 512 GET http://example.com/", None, None),
     "auditd": ("type=LOGIN msg=audit(%s.120:7): pid=7 uid=0", None, None),
+    "FortiGate": ('<189>date=%F time=%T devname="fw"', None, None),
     "bars": ("{}|shop|%Y%m%d-%-H:%-M:%-S:120|started", "INFO", "WARN"),
     "US": ("%-m/%-d/%Y %-I:%M:%S %p {} started", "Information", "Error"),
     "Db2": ("%F-%H.%M.%S.%f {} started", "INFO", "SEVERE"),
@@ -64,6 +65,11 @@ def test_the_time_level_and_start_of_each_record_are_found(shell, name):
     write_log(shell, "\n".join(written) + "\n")
     found = [(int(event.get("__time__", 0)), event.get("level")) for event in events_of(shell)]
     assert found == [(int(time.timestamp()), level) for time, level in zip(times, levels, strict=True)]
+
+
+def test_records_that_differ_in_the_t_of_their_iso_times_stay_apart(shell):
+    write_log(shell, "2026-03-14 09:05:07 a\n2026-03-14T10:05:07+01:00 b\n2026-03-14  9:05:07 c\n")
+    assert [event["__time__"] for event in events_of(shell)] == [str(int(AT.timestamp()))] * 3
 
 
 def test_a_time_is_found_after_any_number_of_words(shell):

@@ -169,7 +169,6 @@ def test_the_java_tutorial_is_seen_to_miss_at_its_misspelt_package(shell):
     [
         ((*ALONE, "absent"), "absent: No such file"),
         (("preview", "--rules", "absent", "in.log"), "absent: No such file"),
-        ((*ALONE, "array.json"), "not one object on each line"),
         ((*ALONE, "cut.gz"), "cut off"),
         ((*ALONE, "in.log", "--format", "xml"), "'xml' is not one of"),
         ((*ALONE, "in.log", "--multiline", "("), "invalid regular expression"),

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 from statistics import median
 from typing import NamedTuple
 
-from shardmill.authoring.starter.time_formats import FoundTime, choose_format
+from shardmill.authoring.starter.time_formats import DATE_TO_CLOCK, FoundTime, choose_format
 from shardmill.core.times.text import MONTHS
 from shardmill.core.times.zones import ABBREVIATIONS
 
@@ -29,7 +29,7 @@ _DATES = (
     r"(?<=^[A-Z])\d{4}",  # Four digits are a month and day only after the level of klog and glog.
 )
 _CLOCK = r"\d\d?(?::\d\d?){1,2}|\d\d(?:\.\d\d\.|-\d\d-)\d\d"
-_DATED = rf"(?:{'|'.join(_DATES)})(?:[T_:-]|,?\s+(?:- )?)(?:{_CLOCK})|(?:\d{{8}}[T _-]?|\d{{6}} )\d{{6}}"
+_DATED = rf"(?:{'|'.join(_DATES)})(?:{DATE_TO_CLOCK})(?:{_CLOCK})|(?:\d{{8}}[T _-]?|\d{{6}} )\d{{6}}"
 _UNIX = r"1\d{9}(?:\d{3}){0,3}"
 _UNDATED = r"(?<!:)\d\d:\d\d:\d\d(?!:)|(?<=^\[) *\d+\.\d{6}(?=\])"
 """A time of day, or the kernel's seconds since boot. They mark the start of a record, but give it no time."""
@@ -50,6 +50,7 @@ _ZONES = {
     _ZONE_NAME: r" [A-Z]\w+/[\w/+-]+",
 }
 """For each way to write a zone: the pattern that detects it in the sample, and the pattern for the job file."""
+_ISO_DATE = r"\d{4}-\d+-\d+"
 _ISO_ZONE = r"(?:Z|[-+]\d\d(?::?\d\d)?\b)?"
 
 
@@ -104,7 +105,9 @@ def _spelling(time: str) -> str:
             return rf"\d{{{len(text)}}}" if len(text) > 2 else r"\d+"
         return "[A-Za-z]+" if text.isalpha() else " +" if text[0] == " " else r"\t" if text == "\t" else r"\."
 
-    return re.sub(r"[0-9]+|[A-Za-z]{3,}| +|[\t.]", general, time)
+    spelling = re.sub(r"[0-9]+|[A-Za-z]{3,}| +|[\t.]", general, time)
+    # Programs that share a log often differ in whether a T or a space follows an ISO date.
+    return spelling.replace(f"{_ISO_DATE} +", f"{_ISO_DATE}T").replace(f"{_ISO_DATE}T", f"{_ISO_DATE}[T ]+")
 
 
 def _prefix(texts: Sequence[str]) -> tuple[str, bool]:
@@ -140,10 +143,11 @@ def _dated(prefix: str, spelling: str, times: Sequence[re.Match[str]], written: 
     half = if_usual(fraction, r"\s?[AP]M\b")
     zone = _zone_pattern(after := rests(fraction + half))
     is_zone_apart = bool(zone) and any(re.match(zone, rest)[0][:1] == " " for rest in after)  # type: ignore[index]
-    if r"T\d+:" in spelling and not is_zone_apart:
+    if any(re.search(r"\dT\d", found[0]) for found in times) and not is_zone_apart:
         zone = _ISO_ZONE
     tail = half + zone
-    if "[A-Za-z]" in spelling and r"\d{4}" not in spelling and (year := if_usual(fraction + tail, r" 20\d\d\b")):
+    lacks_year = "[A-Za-z]" in spelling and r"\d{4}" not in spelling
+    if lacks_year and (year := if_usual(fraction + tail, r" [12][09]\d\d\b")):
         tail += year + _zone_pattern(rests(fraction + tail + year))
     # `__time__` has whole seconds. Without the fraction, neighbouring records have one text, which is parsed once.
     pattern = f"{prefix}({spelling}{tail and fraction}{tail})"

@@ -165,13 +165,15 @@ def _text(lines: Sequence[str], written: float) -> DetectedFormat:
     start = leading and leading.start
     if not start and _true_of_most(first_lines, re.compile(by_level := rf"^\[?(?:{WORDS})\b").match):
         start = by_level
-    level = find_level([line[:NEAR_BEGINNING] for line in first_lines if re.match(start or "", line)])
-    level_rules = f'e_set("level", regex_select(v("message"), r"^.*?{level}", gi=0))\n\n' if level else ""
     if log_kinds.JAVA_FRAME.search("\n".join(lines)):
         name, rules, start = "a Java log with stack traces", log_kinds.JAVA_RULES, start or r"^(?!\s|Caused by: |$)"
+    elif start:
+        name, rules = _TIMED_TEXT, log_kinds.TEXT_RULES
     else:
-        name, rules = _TIMED_TEXT if start else _PLAIN_TEXT, log_kinds.TEXT_RULES
-    return DetectedFormat(name, level_rules + rules, {"multiline": {"start": start}} if start else {}, found_time)
+        return DetectedFormat(_PLAIN_TEXT, log_kinds.TEXT_RULES)
+    if level := find_level([line[:NEAR_BEGINNING] for line in first_lines if re.match(start, line)]):
+        rules = f'e_set("level", regex_select(v("message"), r"^.*?{level}", gi=0))\n\n{rules}'
+    return DetectedFormat(name, rules, {"multiline": {"start": start}}, found_time)
 
 
 def _table(head: str, file_name: str) -> DetectedFormat | None:

@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 from shardmill.core.record_time import RecordTime, TimeReader
 
 _HOUR, _DAY, _YEAR = 3600, 86400, 365 * 86400
+DATE_TO_CLOCK = r"[T_:-]|,?\s+(?:- |time=)?"
+"""What may stand between a date and its time of day."""
 _DATE_FORMATS = {
     r"\d\d?[-/]\d\d?[-/]\d{4}": ("%d/%m/%Y", "%m/%d/%Y"),
     r"\d\d?[-/.]\d\d?[-/.]\d\d|\d{6}": ("%y/%m/%d", "%d/%m/%y", "%m/%d/%y"),
     r"\d\d?[-/ ][A-Za-z]{3}[-/ ]\d\d": ("%d/%b/%y",),
     r"\d\d?[/.]\d\d?": ("%m/%d", "%d/%m"),
     r"\d{4}(?= )": ("%m/%d",),
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?(?=.\d+[.-]\d)": ("%Y/%m/%d",),
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?(?=.\d+[.-]\d|.*=)": ("%Y/%m/%d",),
 }
 """The dates that the time parser cannot read unaided, each with what it may mean. `/` stands for its separator."""
 _CLOCK = (
-    r"(?P<gap>[T_:-]|,?\s+(?:- )?)(?:\d\d?(?P<mark>[:.-])\d\d?(?P<second>(?P=mark)\d\d?)?|\d{6})"
+    rf"(?P<gap>{DATE_TO_CLOCK})(?:\d\d?(?P<mark>[:.-])\d\d?(?P<second>(?P=mark)\d\d?)?|\d{{6}})"
     r"(?:(?P<point>[.,:])\d+)?(?P<half>\s?[AP]M\b)?(?:(?P<space>\s?)\S+)?"
 )
 

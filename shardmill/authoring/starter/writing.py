@@ -144,15 +144,18 @@ def _job_text(name: str, source: dict[str, Any], found_time: FoundTime) -> str:
 
 def _cases_text(program: Program, source: ByteSource, records: list[Record], tried: list[RecordPreview]) -> str:
     """Write up to three cases, choosing records whose outputs have different sets of fields."""
-    chosen: dict[frozenset[str], RecordPreview] = {}
+    chosen: dict[frozenset[str], int] = {}
     for preview in sorted(
         tried, key=lambda each: (bool(each.warnings), len(records[each.number - 1].data) > _LONG_RECORD)
     ):
         if preview.outputs:
-            chosen.setdefault(frozenset(preview.outputs[0].event), preview)
+            chosen.setdefault(frozenset(preview.outputs[0].event), preview.number)
     cases = []
-    for preview in islice(chosen.values(), 3):
-        record = records[preview.number - 1]
+    for number in islice(chosen.values(), 3):
+        # A case's input has no path, so it gets none of the fields that come from one, such as a pod's name.
+        record = records[number - 1]
+        record = record._replace(piece=replace(record.piece, name="input"))
+        [preview] = _previews(program, source, [record])
         text = record.data.decode(source.record_encoding).replace("\r\n", "\n").rstrip("\r\n")
         # These formats read a record only with its header or inside its document.
         is_event = source.format in ("csv", "w3c") or source.records
@@ -160,7 +163,7 @@ def _cases_text(program: Program, source: ByteSource, records: list[Record], tri
         if isinstance(given, list) and source.time and source.time.field != "__time__":
             del given[0]["__time__"]
         expected = {"default": [field_texts(output.event) for output in preview.outputs]}
-        case = {"name": f"record {preview.number} of the sample", **_clock_for(program, source, record, preview)}
+        case = {"name": f"record {number} of the sample", **_clock_for(program, source, record, preview)}
         cases.append(case | {"input": given, "expect": expected})
     remark = "# `shardmill test job.yaml` runs these cases. Their records are copied from the sample.\n"
     return remark + as_yaml({"format": FORMAT, "cases": cases})
