@@ -5,15 +5,19 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache, partial
+from itertools import compress, repeat
+from operator import is_
 from typing import Literal
 
 from msgspec import DecodeError, Raw, json
 
 from shardmill.core.events import encode_lines
 from shardmill.core.lenient_json import decode_leniently
+from shardmill.core.regex.columns import search_column
 from shardmill.core.settings import BadSetting
 from shardmill.errors import suggestion
-from sinks.encoding.columns import NULL, decode_events, texts
+from sinks.encoding.columns import Column
+from sinks.encoding.event_copies import EventCopies
 from sinks.encoding.times import read_time, rfc3339
 
 Kind = Literal["int", "float", "bool", "time", "text", "json"]
@@ -30,6 +34,10 @@ KINDS: dict[str, Kind] = {word: kind for kind, others in _ALIASES.items() for wo
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_FINISHED = {
+    "int": re.compile(r"\A(?:0|-?[1-9][0-9]{0,17})\Z"),
+    "float": re.compile(r"\A-?(?:0|[1-9][0-9]{0,17})\.[0-9]{1,99}\Z"),
+}
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "off", "0"), False
 )
@@ -55,21 +63,27 @@ def apply_types(
 
     An event with a value that cannot be converted is left out, and passed unchanged to `refuse` with its index.
     """
-    typed = decode_events(encode_lines(events))
+    typed = EventCopies(events)
     reasons: dict[int, str] = {}
     for field, kind in kinds.items():
-        with_field = [event for event in typed if field in event]
-        field_texts = texts([event[field] for event in with_field])
-        values: Sequence[object] = field_texts if kind == "text" else list(map(_READERS[kind], field_texts))
-        for event, value in zip(with_field, values, strict=True):
-            event[field] = value  # type: ignore[assignment]
-        if _INVALID in values:
-            for index, event in enumerate(typed):
-                if event.get(field, NULL) is _INVALID:
-                    reasons.setdefault(index, f"the field '{field}' is not {_EXPECTED[kind]}")
+        rows, field_texts = typed.read(field)
+        values = _converted(kind, field_texts)
+        typed.write(field, rows, values)
+        for index in compress(rows, map(is_, values, repeat(_INVALID))):
+            reasons.setdefault(index, f"the field '{field}' is not {_EXPECTED[kind]}")
     for index in sorted(reasons):
         refuse(index, encode_lines([events[index]])[:-1], reasons[index])
-    return [event for index, event in enumerate(typed) if index not in reasons] if reasons else typed
+    return [event for index, event in enumerate(typed.events) if index not in reasons] if reasons else typed.events
+
+
+def _converted(kind: Kind, column: Column) -> Sequence[object]:
+    """Numbers that are already written as they will be delivered, as most are, need no parsing."""
+    if kind == "text":
+        return column
+    if kind not in _FINISHED:
+        return list(map(_READERS[kind], column))
+    read, finished = _READERS[kind], search_column(_FINISHED[kind], [text or "" for text in column], 0)
+    return [Raw(number) if number else read(text) for number, text in zip(finished, column, strict=True)]
 
 
 def _whole_number(text: str) -> int:

@@ -1,13 +1,16 @@
 import json
 from datetime import UTC
+from typing import get_args
+from unittest.mock import patch
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec import Raw
+from msgspec import Raw, defstruct
 
 from shardmill.core.events import encode_lines
-from sinks.encoding.field_types import apply_types
+from sinks.encoding import field_types
+from sinks.encoding.field_types import Kind, apply_types
 from sinks.encoding.times import read_time
 
 NOON = '"2026-03-01T12:00:00Z"'
@@ -88,3 +91,21 @@ def test_every_time_reads_back(time):
 def test_absent_fields_stay_absent_and_others_untouched():
     events = [{"big": Raw(b"123456789012345678901234567890.0")}]
     assert encode_lines(apply_types({"v": "int"}, events, pytest.fail)) == encode_lines(events)
+
+
+_Event = defstruct("Event", [("a", object, None), ("b", object, None)], rename={"b": "b c"}, omit_defaults=True)
+_VALUES = st.none() | st.text("0123456789-.e \n", max_size=20) | st.sampled_from([Raw(b"null"), Raw(b"1.50"), 0, "yes"])
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.sampled_from(get_args(Kind)), st.lists(st.builds(_Event, _VALUES, _VALUES), min_size=1, max_size=4))
+def test_structs_get_the_same_types_as_their_json_does_value_by_value_and_are_left_unchanged(kind, events):
+    def outcome(events):
+        refused = []
+        typed = apply_types({"a": kind, "b c": "int", "z": kind}, events, lambda *refusal: refused.append(refusal))
+        return encode_lines(typed), refused
+
+    before, found = encode_lines(events), outcome(events)
+    with patch.dict(field_types._FINISHED, clear=True):
+        assert found == outcome(list(map(Raw, before.splitlines())))
+    assert encode_lines(events) == before
