@@ -179,6 +179,5 @@ def test_the_java_tutorial_is_seen_to_miss_at_its_misspelt_package(shell):
 def test_bad_usage_names_its_cause(shell, arguments, message):
     shell.write("rules.dsl", "")
     shell.write("in.log", "a\n")
-    shell.write("array.json", json.dumps([{"a": 1}], indent=2))
     shell.write("cut.gz", gzip.compress(text(numbered(0, 999)).encode())[:-99])
     assert message in shell(*arguments, "--json", status=2).err

@@ -79,9 +79,8 @@ def write_starter(sample: Path | None, folder: Path, encoding: str | None = None
         cause = next((preview.error.reason for preview in tried if preview.error), "it has no records")
         raise InvalidInput(f"it looks like {found.name}, but {cause}", input.name)
 
-    name = re.sub(r"\W+", "-", sample.name.partition(".")[0]).strip("-")[:100] if sample else ""
     contents |= {
-        _JOB: _job_text(name or "starter", {"type": "files", "path": path, **settings}, found_time),
+        _JOB: _job_text(_job_name(sample), {"type": "files", "path": path, **settings}, found_time),
         _RULES: found.rules,
         _CASES: _cases_text(program, source, records, tried),
     }
@@ -92,6 +91,14 @@ def write_starter(sample: Path | None, folder: Path, encoding: str | None = None
     return Starter(
         found.name, settings, [folder / name for name in names], tried, [*found.remarks, *found_time.remarks]
     )
+
+
+def _job_name(sample: Path | None) -> str:
+    """Name the job after the file. If that is only a number, as a container's `0.log` is, after its folder."""
+    stem = sample.name.partition(".")[0] if sample else ""
+    if sample and stem.isdigit():
+        stem = sample.absolute().parent.name
+    return re.sub(r"\W+", "-", stem).strip("-")[:100] or "starter"
 
 
 def _path_from(folder: Path, sample: Path) -> str:
