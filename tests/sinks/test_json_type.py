@@ -3,7 +3,6 @@ import json
 
 import pyarrow.parquet as pq
 
-from shardmill.testing.writing import write
 from tests.sinks.test_postgres import table  # noqa: F401
 from tests.support import figures
 

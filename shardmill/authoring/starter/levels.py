@@ -17,7 +17,7 @@ _SPELLINGS = (
     r"(?<![^\s\[|])([VDIWEF])(?:[\s/,\]|]|\d{4})",
     r"\.\d{3} ([-.*#]) ",
 )
-"""From the usual words to rarer ones, any letter case, words in colour, single letters, and the signs that Redis writes."""
+"""The usual words first. Then rarer ones, any letter case, words in colour, single letters, and the signs of Redis."""
 
 
 def find_level(first_lines: Sequence[str]) -> str | None:
