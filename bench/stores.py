@@ -1,6 +1,6 @@
-"""Each S3, Kafka and Redis Streams connector beside its driver's own bulk path, on the same events.
+"""Each S3, Kafka, Redis Streams and SLS connector beside its driver's own bulk path, on the same events.
 
-    python bench/stores.py [--events 200000] [--rounds 3] [s3 kafka redis_stream]
+    python bench/stores.py [--events 200000] [--rounds 3] [s3 kafka redis_stream sls]
 
 A target's side runs from events in memory to the store's acknowledgement. A source's side runs from the store to the
 bytes that a worker decodes, without the ledger. The servers are those of the tests, on loopback.
@@ -15,6 +15,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Bench:
     fresh: Callable[[], None]
     """Empties the store."""
     section: dict[str, Any]
-    write: Callable[[Events], None]
+    write: Callable[[Events], object]
     read: Callable[[int], list[bytes]]
     """Gives that many events as JSON Lines, or nothing where the driver has no bytes to give."""
 
@@ -150,6 +151,47 @@ def redis_stream(folder: Path, count: int) -> Iterator[Bench]:
         server.kill()
 
 
+SLS_SDK = """
+import json, time
+from aliyun.log import LogItem, PutLogsRequest
+
+events = json.load(open(sys.argv[1]))
+for command, count in map(str.split, sys.stdin):
+    if command == "write":
+        for start in range(0, int(count), 4096):
+            some, now = events[start : min(int(count), start + 4096)], int(time.time())
+            client.put_logs(PutLogsRequest("p", "l", "", "", [LogItem(now, list(each.items())) for each in some]))
+    else:
+        cursor, end = (client.get_cursor("p", "l", 0, each).get_cursor() for each in ("begin", "end"))
+        while cursor != end:
+            response = client.pull_logs("p", "l", 0, cursor, 10, end)
+            response.get_flatten_logs_json(time_as_str=True)
+            cursor = response.get_next_cursor()
+    print(flush=True)
+"""
+"""The vendor's SDK runs in a process of its own, and has the events in memory before it is timed."""
+
+
+@contextmanager
+def sls(folder: Path, count: int) -> Iterator[Bench]:
+    from tests.clients.sls_server import SlsServer, start_sdk
+
+    (folder / "events.json").write_bytes(msgspec.json.encode(sample(BATCH_EVENTS)))
+    with closing(SlsServer()) as server, start_sdk(server, SLS_SDK, folder / "events.json") as sdk:
+
+        def ask(command: str, events: int) -> list[bytes]:
+            print(command, events, file=sdk.stdin, flush=True)
+            assert sdk.stdout.readline()
+            return []
+
+        def fresh() -> None:
+            server.shards[0].expire()
+            server.requests.clear()
+
+        yield Bench(fresh, server.section(), lambda events: ask("write", len(events)), partial(ask, "read"))
+        sdk.stdin.close()
+
+
 def write_by_target(section: dict[str, Any], folder: Path, events: Events) -> None:
     target = build_targets({"default": section})["default"]
     with closing(target.begin(Delivery(Placement(folder, ".bench"), "default", uuid.uuid4().hex, 1, 0))) as draft:
@@ -197,7 +239,7 @@ def compare(bench: Bench, folder: Path, events: Events, rounds: int) -> dict[str
 
 
 def main() -> None:
-    stores = {each.__name__: each for each in (s3, kafka, redis_stream)}
+    stores = {each.__name__: each for each in (s3, kafka, redis_stream, sls)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("stores", nargs="*", default=list(stores), help=", ".join(stores))
     parser.add_argument("--events", type=int, default=200_000)

@@ -7,11 +7,14 @@ a few rounds that take turns, so the server's work counts. The servers are those
 
 import argparse
 import csv
+import gzip
 import inspect
 import os
 import random
+import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import count
@@ -22,13 +25,17 @@ import httpx
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
+from shardmill.batch import LIVE
+from shardmill.core import garbage_collection
 from shardmill.core.durable import sync_folder
 from shardmill.core.events import encode_lines
 from sinks import build_targets
 from sinks.protocol import Delivery, Placement
+from sinks.stdout.printer import Printer
 from tests.servers import postgres
-from tests.sinks.receiver import Receiver
+from tests.sinks.receiver import Receiver, Request
 from tests.sinks.servers import CLICKHOUSE_LOGIN, clickhouse_server, opensearch_server
 
 BATCH, SLICE, REQUEST = 25_000, 1000, 5000
@@ -147,6 +154,63 @@ def http(folder: Path) -> Iterator[Case]:
         yield "to a receiver that parses", {"type": "http", "url": receiver.url}, post
 
 
+def post_compressed(client: httpx.Client, url: str, body: bytes) -> None:
+    client.post(url, content=gzip.compress(body, 1), headers={"content-encoding": "gzip"}).raise_for_status()
+
+
+def otlp(folder: Path) -> Iterator[Case]:
+    def answer(request: Request) -> tuple[int, bytes]:
+        ExportLogsServiceRequest.FromString(request.body)
+        return 200, b""
+
+    with Receiver(answer) as receiver, httpx.Client() as client:
+
+        def export(events: Events) -> None:
+            for some in pieces(events, REQUEST):
+                request = ExportLogsServiceRequest()
+                records = request.resource_logs.add().scope_logs.add().log_records
+                for event in some:
+                    attributes = records.add(time_unix_nano=int(event["__time__"]) * 10**9).attributes
+                    for name in FIELDS[1:]:
+                        attributes.add(key=name).value.string_value = event[name]
+                post_compressed(client, receiver.url, request.SerializeToString())
+
+        yield "to a receiver that parses", {"type": "otlp", "url": receiver.url}, export
+
+
+def loki(folder: Path) -> Iterator[Case]:
+    def answer(request: Request) -> tuple[int, bytes]:
+        msgspec.json.decode(request.body)
+        return 204, b""
+
+    with Receiver(answer) as receiver, httpx.Client() as client:
+
+        def push(events: Events) -> None:
+            for some in pieces(events, REQUEST):
+                by_labels = defaultdict(list)
+                for event in some:
+                    entry = f"{event['__time__']}000000000", msgspec.json.encode(event).decode()
+                    by_labels[event["method"], event["status"]].append(entry)
+                streams = [
+                    {"stream": {"method": method, "status": status}, "values": values}
+                    for (method, status), values in by_labels.items()
+                ]
+                post_compressed(client, receiver.url, msgspec.json.encode({"streams": streams}))
+
+        yield "two labels", {"type": "loki", "url": receiver.url, "labels": ["method", "status"]}, push
+
+
+def stdout(folder: Path) -> Iterator[Case]:
+    with subprocess.Popen(["wc", "-l"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as reader:
+
+        def print_lines(events: Events) -> None:
+            reader.stdin.write(encode_lines(events))
+            reader.stdin.flush()
+
+        with Printer(Placement(folder, ".bench"), LIVE, reader.stdin.fileno()):
+            yield "to a pipe", {"type": "stdout"}, print_lines
+
+
 def writer(section: dict[str, Any], folder: Path) -> Callable[[Events], None]:
     target, placement = build_targets({"bench": section})["bench"], Placement(folder, ".bench")
     target.prepare(placement)
@@ -168,13 +232,16 @@ def rate(write: Callable[[Events], object], events: Events) -> float:
 
 
 def main() -> None:
-    stores = {store.__name__: store for store in (files, postgresql, elasticsearch, clickhouse, http)}
+    stores = {
+        store.__name__: store for store in (files, postgresql, elasticsearch, clickhouse, http, otlp, loki, stdout)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", default=list(stores), help=", ".join(stores))
     parser.add_argument("--events", type=int, default=200_000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     events = access_events(arguments.events)
+    garbage_collection.settle()  # As in a worker, and for both sides.
     print("| Target | shardmill, events/s | Driver alone, events/s | Ratio |\n|---|--:|--:|--:|")
     for name in arguments.names:
         with tempfile.TemporaryDirectory() as folder:

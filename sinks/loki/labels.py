@@ -8,7 +8,7 @@ from shardmill.core.settings import BadSetting
 from sinks.protocol import Placement
 
 OVERFLOW = "_other"
-"""The label's value for events whose own value is past the limit. Their field stays in the line."""
+"""The label's value for events whose own value is past the limit. The line still has their value."""
 _NAME = re.compile(r"(?!__)[A-Za-z_]\w*", re.ASCII)
 _NOT_IN_NAME = re.compile(r"_*\W+_*", re.ASCII)
 _MAX_LABELS = 15
@@ -46,17 +46,17 @@ class LabelValues:
         self._last_seen: dict[str, float] = {}
 
     def admit(self, values: Iterable[str | None], now: float) -> dict[str | None, str | None]:
-        """Return what the label is for each value: the same, `OVERFLOW`, or None if the event does not get it."""
+        """Return what takes the place of the values that cannot be the label's: `OVERFLOW`, or None for no label."""
         seen = self._last_seen = {value: at for value, at in self._last_seen.items() if now - at < _IDLE_SECONDS}
-        labels: dict[str | None, str | None] = {}
+        replaced: dict[str | None, str | None] = {}
         for value in dict.fromkeys(values):
             if not value:
-                labels[value] = None
+                replaced[value] = None
             elif value in seen or (len(seen) < self._limit and len(value.encode()) <= _MAX_VALUE_BYTES):
-                labels[value], seen[value] = value, max(now, seen.get(value, now))
+                seen[value] = max(now, seen.get(value, now))
             else:
-                labels[value] = OVERFLOW
-        return labels
+                replaced[value] = OVERFLOW
+        return replaced
 
 
 @lru_cache(1024)

@@ -9,7 +9,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
-from math import inf
 from typing import Literal
 
 import msgspec
@@ -19,10 +18,10 @@ from shardmill.core.variables import expand
 from shardmill.job.units import byte_count
 from sinks.endpoint import Endpoint, Response, WebTarget
 from sinks.event_times import SECOND
-from sinks.loki.entries import Entry, Stream, entries_of
+from sinks.loki.entries import Entries, Stream, entries_of
 from sinks.loki.labels import label_fields
 from sinks.protocol import Delivery, Draft, Placement
-from sinks.spool import Chunk, Spool
+from sinks.spool import Spool
 
 _PATH = "/loki/api/v1/push"
 _STORED = (200, 204)
@@ -42,12 +41,11 @@ class Loki(WebTarget, frozen=True, kw_only=True):
     """At least once. A repeated entry has the same time, labels and line, so Loki shows it once."""
 
     labels: list[str | dict[str, str]] = msgspec.field(default_factory=list)
-    """The fields that become labels, each as its name or as `{label: field}`. The others are the line, as JSON."""
+    """The fields that become labels, each as its name or as `{label: field}`. The line is the whole event, as JSON."""
     static_labels: dict[str, str] = msgspec.field(default_factory=lambda: {"job": "shardmill"})
     """Labels for every stream, by default `{job: shardmill}`. A field's label of the same name wins."""
     max_label_values: int = 200
-    """How many values a worker process gives one label within an hour. Further ones stay in the line, and the label is
-    `_other`."""
+    """How many values a worker process gives one label within an hour. For further ones the label is `_other`."""
     tenant: str | None = None
     """Sent as `X-Scope-OrgID`."""
     keep_order: bool = True
@@ -79,67 +77,70 @@ class _Pusher:
         self._endpoint = Endpoint(target, placement, "loki", {"content-type": "application/json", **tenant})
         self._fields = label_fields(target.labels, target.static_labels)
         self._static = {name: expand(value) for name, value in target.static_labels.items()}
-        self._refused_times: defaultdict[Stream, list[tuple[float, float, str]]] = defaultdict(list)
-        """By stream, the ranges of time that Loki has said it refuses, each with the reason."""
+        self._refused_times: defaultdict[Stream, dict[str, range]] = defaultdict(dict)
+        """By stream and reason, the times that Loki has said it refuses."""
 
     def send(self, spool: Spool) -> None:
         for chunk in spool.chunks(byte_count(self._target.max_bytes)):
-            for entries in _by_span(entries_of(spool, chunk, self._fields, self._target.max_label_values)):
-                self._push(spool, chunk, entries)
+            entries = entries_of(spool, chunk, self._fields, self._target.max_label_values)
+            for indexes in _by_span(entries):
+                self._push(spool, entries, indexes)
 
     def send_nothing(self) -> None:
         if (response := self._post([])).status not in (*_STORED, _NO_STREAMS):
             raise self._endpoint.failure(response)
 
-    def _push(self, spool: Spool, chunk: Chunk, entries: list[Entry]) -> None:
-        if self._refused_times and not (entries := list(self._without_refused_times(spool, chunk, entries))):
+    def _push(self, spool: Spool, entries: Entries, indexes: list[int]) -> None:
+        if self._refused_times and not (indexes := list(self._without_refused_times(spool, entries, indexes))):
             return
-        if (response := self._post(entries)).status in _STORED:
+        if (response := self._post(self._streams_of(entries, indexes))).status in _STORED:
             return
         if not (response.status == 413 or (response.status == 400 and _BAD_ENTRY.search(response.body))):
             raise self._endpoint.failure(response)
-        if middle := len(entries) // 2:
-            self._push(spool, chunk, entries[:middle])
-            self._push(spool, chunk, entries[middle:])
-            return
-        ((time, index, stream, _),), reason = entries, self._endpoint.describe(response)
-        spool.refuse(chunk.part(index, index + 1), reason)
-        # Without these ranges, a file of old logs would take two requests for each event.
+        if middle := len(indexes) // 2:
+            self._push(spool, entries, indexes[:middle])
+            self._push(spool, entries, indexes[middle:])
+        else:
+            (index,) = indexes
+            spool.refuse(entries.chunk.part(index, index + 1), self._endpoint.describe(response))
+            self._note_refused_times(entries.streams[index], entries.times[index], response)
+
+    def _note_refused_times(self, stream: Stream, time: int, response: Response) -> None:
+        """Without this, a file of old logs would take two requests for each event."""
         if oldest := _OLDEST.search(response.body):
             written = oldest[1].decode()
             cutoff = int(datetime.fromisoformat(written).timestamp()) * SECOND
-            self._note_refused_times(stream, -inf, cutoff, f"Loki takes no entry of this stream before {written}")
+            reason = f"the entry is too old: Loki takes none in its stream before {written}"
+            self._refused_times[stream][reason] = range(cutoff)
         elif b"timestamp too new" in response.body:
-            self._note_refused_times(stream, time, inf, "Loki takes no entry that is so far in the future")
+            self._refused_times[stream]["the entry is too new: its time is in the future"] = range(time, 2**64)
 
-    def _note_refused_times(self, stream: Stream, start: float, end: float, reason: str) -> None:
-        """A new range takes the place of the one that is open on the same side."""
-        others = [each for each in self._refused_times[stream] if each[0] != start and each[1] != end]
-        self._refused_times[stream] = [*others, (start, end, reason)]
-
-    def _without_refused_times(self, spool: Spool, chunk: Chunk, entries: list[Entry]) -> Iterator[Entry]:
-        for entry in entries:
-            time, index, stream, _ = entry
-            if reasons := [reason for start, end, reason in self._refused_times[stream] if start <= time < end]:
-                spool.refuse(chunk.part(index, index + 1), reasons[0])
+    def _without_refused_times(self, spool: Spool, entries: Entries, indexes: list[int]) -> Iterator[int]:
+        for index in indexes:
+            refused = self._refused_times[entries.streams[index]]
+            if reason := next((reason for reason, times in refused.items() if entries.times[index] in times), None):
+                spool.refuse(entries.chunk.part(index, index + 1), reason)
             else:
-                yield entry
+                yield index
 
-    def _post(self, entries: list[Entry]) -> Response:
-        by_stream: defaultdict[Stream, list[tuple[str, str]]] = defaultdict(list)
-        for time, _, stream, line in entries:
-            by_stream[stream].append((str(time), line))
-        streams = [{"stream": self._labels_of(stream), "values": values} for stream, values in by_stream.items()]
-        path = "" if self._endpoint.path.endswith("/push") else _PATH
-        return self._endpoint.post(msgspec.json.encode({"streams": streams}), self._target.compression, path)
+    def _streams_of(self, entries: Entries, indexes: list[int]) -> list[object]:
+        by_stream: defaultdict[Stream, list[object]] = defaultdict(list)
+        streams, values = entries.streams, entries.values
+        for index in indexes:
+            by_stream[streams[index]].append(values[index])
+        return [{"stream": self._labels_of(stream), "values": some} for stream, some in by_stream.items()]
 
     def _labels_of(self, stream: Stream) -> dict[str, str]:
         return self._static | {name: value for name, value in zip(self._fields, stream, strict=True) if value}
 
+    def _post(self, streams: list[object]) -> Response:
+        path = "" if self._endpoint.path.endswith("/push") else _PATH
+        return self._endpoint.post(msgspec.json.encode({"streams": streams}), self._target.compression, path)
 
-def _by_span(entries: list[Entry]) -> Iterator[list[Entry]]:
-    start = 0
-    while start < len(entries):
-        end = bisect_left(entries, (entries[start][0] + _REQUEST_SPAN,), start)
-        yield entries[start:end]
+
+def _by_span(entries: Entries) -> Iterator[list[int]]:
+    indexes, time_of, start = entries.by_time(), entries.times.__getitem__, 0
+    while start < len(indexes):
+        end = bisect_left(indexes, time_of(indexes[start]) + _REQUEST_SPAN, start, key=time_of)
+        yield indexes[start:end]
         start = end

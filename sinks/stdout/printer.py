@@ -22,7 +22,7 @@ from sinks.protocol import Placement
 
 _ROOT = Path("/tmp")
 """Not `TMPDIR`, which may differ between processes, and be too long for a socket's path."""
-_WRITE_BYTES = 1 << 20
+_WRITE_BYTES = 256 << 10
 _KEY_BYTES = 4096
 _REMEMBERED_BATCHES = 10_000
 _TERMINAL_CONTROL = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -120,9 +120,10 @@ class Printer:
 
     def _copy(self, lines: IO[bytes]) -> None:
         lines.seek(0)
-        while data := lines.read(_WRITE_BYTES) + lines.readline():
+        while data := lines.read(_WRITE_BYTES):
             if self._is_terminal:  # Text from logs must not send commands to the terminal.
-                data = _TERMINAL_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
+                text = (data + lines.readline()).decode()
+                data = _TERMINAL_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
             rest = memoryview(data)
             while rest:
                 try:

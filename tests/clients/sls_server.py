@@ -24,8 +24,8 @@ SDK_PYTHON = ROOT / ".venv/sls-sdk/bin/python"
 RESERVED_KEYS = {b"__time__", b"__source__", b"__topic__", b"__partition_time__", b"__extract_others__"}
 
 
-def run_sdk(server, script, *arguments):
-    """Run a script with the variable `client`, the SDK's `LogClient` for the server.
+def start_sdk(server, script, *arguments):
+    """Start a script with the variable `client`, the SDK's `LogClient` for the server.
 
     The SDK puts the project's name before any address that has a port. So it is given the server as its HTTP proxy,
     and never has to resolve that name.
@@ -35,7 +35,7 @@ def run_sdk(server, script, *arguments):
     login = f"{KEY_ID!r}, {SECRET!r}, {server.token!r}"
     start = f"import sys, aliyun.log\nclient = aliyun.log.LogClient({url!r}, {login}, source='test')\n"
     command = [SDK_PYTHON, "-c", start + script, *map(str, arguments)]
-    return subprocess.check_output(command, env={"http_proxy": url}, timeout=600)
+    return subprocess.Popen(command, env={"http_proxy": url}, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 class Failure(Exception):

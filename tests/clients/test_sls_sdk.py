@@ -10,7 +10,7 @@ from shardmill.clients.sls import logstore
 from shardmill.core.settings import convert
 from shardmill.sources.sls.pulling import pull_range
 from shardmill.testing.writing import write
-from tests.clients.sls_server import SlsServer, run_sdk
+from tests.clients.sls_server import SlsServer, start_sdk
 
 DATE = "Sun, 01 Mar 2026 12:00:00 GMT"
 FIELDS = {"message": 'a "quoted" 日志 🎉\n', "empty": "", "long": "x" * 300}
@@ -42,7 +42,8 @@ def comparable(request):
 def test_requests_signatures_and_events_equal_those_of_the_sdk(tmp_path, monkeypatch, token):
     with closing(SlsServer()) as server:
         server.token = token or None
-        their_events = json.loads(run_sdk(server, SCRIPT, DATE, json.dumps(FIELDS)))
+        with start_sdk(server, SCRIPT, DATE, json.dumps(FIELDS)) as sdk:
+            their_events = json.load(sdk.stdout)
         their_requests, server.requests, server.shards[0].groups = server.requests, [], []
 
         monkeypatch.setattr(logstore, "formatdate", lambda usegmt: DATE)

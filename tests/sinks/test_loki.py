@@ -22,7 +22,7 @@ class Store(TargetStore):
         self.section = {"type": "loki", "url": f"http://127.0.0.1:{relay.port}", "labels": ["service"]}
 
     def events(self):
-        return [{k: v for k, v in labels.items() if k != "job"} | line for _, labels, line in self.server.entries()]
+        return [line for _, _, line in self.server.entries()]
 
     def failing_midway(self):
         return self.relay.failing_after(15_000)  # The sample's padding compresses to almost nothing.
@@ -42,7 +42,7 @@ class TestLoki(TargetContract):
     pass
 
 
-def test_named_fields_become_labels_and_the_others_the_line(store, tmp_path, monkeypatch):
+def test_named_fields_become_labels_and_the_line_is_the_whole_event(store, tmp_path, monkeypatch):
     monkeypatch.setenv("TEAM", "shop")
     store.server.tenant = "shop"
     settings = {
@@ -55,10 +55,16 @@ def test_named_fields_become_labels_and_the_others_the_line(store, tmp_path, mon
         {"__time__": NOW - 1, "k8s.pod": "", "status": None},
     ]
     assert write(store.section | settings, tmp_path, events) == []
-    assert [(at // SECOND, labels, line) for at, labels, line in store.server.entries()] == [
-        (NOW - 2, {"team": "shop", "k8s_pod": 'a "b"\n', "tag_zone": "eu", "status": "200"}, {"nested": {"x": [1.5]}}),
-        (NOW - 1, {"team": "shop"}, {"k8s.pod": "", "status": None}),
+    assert [(at // SECOND, labels) for at, labels, _ in store.server.entries()] == [
+        (NOW - 2, {"team": "shop", "k8s_pod": 'a "b"\n', "tag_zone": "eu", "status": "200"}),
+        (NOW - 1, {"team": "shop"}),
     ]
+    assert store.events() == events
+
+
+def test_a_field_whose_name_needs_escaping_can_be_a_label(store, tmp_path):
+    write(store.section | {"labels": [{"odd": 'a"\\b'}]}, tmp_path, [{'a"\\b': "x"}])
+    assert store.server.entries()[0][1] == {"job": "shardmill", "odd": "x"}
 
 
 @pytest.mark.parametrize(
@@ -88,15 +94,14 @@ def test_values_past_the_limit_stay_in_the_line_and_no_event_is_lost(store, tmp_
     events = [{"n": "x" * 3000}, *({"n": str(number)} for number in range(20))]
     assert write(section, tmp_path, events[:10]) == write(section, tmp_path, events[10:], "b2") == []
     assert {labels["id"] for _, labels, _ in store.server.entries()} == {"0", "1", "2", OVERFLOW}
-    kept = [line.get("n", labels["id"]) for _, labels, line in store.server.entries()]
-    assert sorted(kept) == sorted(event["n"] for event in events)
+    assert sorted(event["n"] for event in store.events()) == sorted(event["n"] for event in events)
 
 
 def test_a_value_that_has_been_idle_for_an_hour_makes_room():
     values = LabelValues(2)
-    assert values.admit(["a", "b", "c"], 0) == {"a": "a", "b": "b", "c": OVERFLOW}
-    assert values.admit(["b", "c"], HOUR - 1) == {"b": "b", "c": OVERFLOW}
-    assert values.admit(["c", "a", "b"], HOUR) == {"c": "c", "a": OVERFLOW, "b": "b"}
+    assert values.admit(["a", "b", "c"], 0) == {"c": OVERFLOW}
+    assert values.admit(["b", "c"], HOUR - 1) == {"c": OVERFLOW}
+    assert values.admit(["c", "a", "b"], HOUR) == {"a": OVERFLOW}
 
 
 def test_only_the_entries_that_loki_refuses_become_dead_letters(store, tmp_path):
@@ -110,7 +115,7 @@ def test_only_the_entries_that_loki_refuses_become_dead_letters(store, tmp_path)
     refused = write(store.section, tmp_path, [*good[:100], *bad.values(), *good[100:]])
     assert [event for event, _ in refused] == list(bad.values())
     assert all(cause in reason for cause, (_, reason) in zip(bad, refused, strict=True))
-    assert store.events() == [{"n": event["n"]} for event in good[::-1]]
+    assert store.events() == good[::-1]
 
 
 @pytest.mark.parametrize("start", [NOW - 30 * DAY, NOW - 3 * HOUR, NOW + DAY], ids=["old", "behind", "new"])
