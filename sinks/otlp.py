@@ -11,10 +11,10 @@ from sinks.encoding.columns import decode_events
 from sinks.endpoint import Endpoint, Response, WebTarget
 from sinks.event_times import SECOND, TIME, event_time
 from sinks.protocol import Delivery, Draft, Placement
-from sinks.spool import Chunk, Rejected, Spool, sift
+from sinks.request_sender import RequestSender
+from sinks.spool import Chunk, Spool
 
 _PATH = "/v1/logs"
-_BAD_RECORD_STATUSES = (400, 413)
 _decode_values = msgspec.json.Decoder().decode_lines
 
 
@@ -25,7 +25,10 @@ class Otlp(WebTarget, frozen=True, kw_only=True):
     """The `Content-Encoding` of requests."""
 
     def check(self, placement: Placement) -> None:
-        _Exporter(self, placement).send_nothing()
+        """Send a request without records. The protocol says to accept it, but Fluent Bit answers 400."""
+        exporter = _Exporter(self, placement)
+        if (response := exporter.export(b"", 0)).status != 400:
+            exporter.require_success(response)
 
     def stage(self, delivery: Delivery) -> Draft:
         return Spool(delivery, _Exporter(self, delivery.placement).send)
@@ -46,36 +49,33 @@ class _OtlpEndpoint(Endpoint):
         return super().describe(response)
 
 
-class _Exporter:
+class _Exporter(RequestSender):
     def __init__(self, target: Otlp, placement: Placement) -> None:
         with needs_extra("otlp"):
             from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
-        self._target, self._messages = target, logs_service_pb2
-        self._endpoint = _OtlpEndpoint(target, placement, "otlp", {"content-type": "application/x-protobuf"})
-        self._is_set_up = False
-        """True once the receiver has accepted a request, which shows that the address and the headers are right."""
+        endpoint = _OtlpEndpoint(target, placement, "otlp", {"content-type": "application/x-protobuf"})
+        super().__init__(endpoint, byte_count(target.max_bytes))
+        self._compression, self._messages = target.compression, logs_service_pb2
 
-    def send(self, spool: Spool) -> None:
-        def export(chunk: Chunk) -> None:
-            response = self._post(self._request_of(chunk, int(spool.delivery.clock * SECOND)))
-            if response.status in _BAD_RECORD_STATUSES:
-                if not self._is_set_up:  # Receivers also answer 400 to a missing header, whatever the records are.
-                    self.send_nothing()
-                raise Rejected(self._endpoint.describe(response))
-            if reason := self._rejection(self._accepted(response), len(chunk.lines)):
-                for index in range(len(chunk.lines)):
-                    spool.refuse(chunk.part(index, index + 1), reason)
+    def post(self, spool: Spool, chunk: Chunk) -> Response:
+        return self.export(b"".join(chunk.lines), int(spool.delivery.clock * SECOND))
 
-        for chunk in spool.chunks(byte_count(self._target.max_bytes)):
-            sift(chunk, export, spool.refuse)
+    def accept(self, spool: Spool, chunk: Chunk, response: Response) -> None:
+        self.require_success(response)
+        if reason := self._rejection(response, len(chunk.lines)):
+            for index in range(len(chunk.lines)):
+                spool.refuse(chunk.part(index, index + 1), reason)
 
-    def send_nothing(self) -> None:
-        """Send a request without records, which the protocol says to accept. Raise `Unavailable` if it is refused."""
-        request = self._messages.ExportLogsServiceRequest()
-        request.resource_logs.add().scope_logs.add()  # Some receivers refuse a body of no bytes.
-        self._accepted(self._post(request))
+    def export(self, lines: bytes, now: int) -> Response:
+        path = "" if self.endpoint.path.endswith(_PATH) else _PATH
+        return self.endpoint.post(self._request_of(lines, now).SerializeToString(), self._compression, path)
 
-    def _request_of(self, chunk: Chunk, now: int) -> Any:
+    def require_success(self, response: Response) -> None:
+        # A web server that is no receiver may answer 200 with a page of its own.
+        if not 200 <= response.status < 300 or "html" in response.headers.get("content-type", ""):
+            raise self.endpoint.failure(response)
+
+    def _request_of(self, lines: bytes, now: int) -> Any:
         from shardmill.formats.otlp import Origin, log_record_of, resource_logs_of
 
         request, by_origin = self._messages.ExportLogsServiceRequest(), dict[Origin, Any]()
@@ -86,26 +86,15 @@ class _Exporter:
                 by_origin[origin] = request.resource_logs[-1].scope_logs[0].log_records.add
             return by_origin[origin]()
 
-        for event in _decode(b"".join(chunk.lines)):
+        for event in _decode(lines):
             _, record = log_record_of(event, new_record)
             if not record.time_unix_nano:
-                with suppress(ValueError):  # The time may be a date, as `types` writes it.
-                    if isinstance(written := event.get(TIME), str) and (time := event_time(written, None)):
+                with suppress(ValueError):  # The time may be in milliseconds, or a date as `types` writes it.
+                    if time := event_time(str(event.get(TIME, "")), None):
                         record.time_unix_nano = time.seconds * SECOND + (time.nanoseconds or 0)
                 if not (record.time_unix_nano or record.observed_time_unix_nano):
                     record.observed_time_unix_nano = now
         return request
-
-    def _post(self, request: Any) -> Response:
-        path = "" if self._endpoint.path.endswith(_PATH) else _PATH
-        return self._endpoint.post(request.SerializeToString(), self._target.compression, path)
-
-    def _accepted(self, response: Response) -> Response:
-        # A web server that is no receiver may answer 200 with a page of its own.
-        if not 200 <= response.status < 300 or "html" in response.headers.get("content-type", ""):
-            raise self._endpoint.failure(response)
-        self._is_set_up = True
-        return response
 
     def _rejection(self, response: Response, sent: int) -> str:
         """Return why the records of a partial success become dead letters, or '' if all were stored.
@@ -124,11 +113,11 @@ class _Exporter:
                 answer.ParseFromString(response.body)
         if (rejected := answer.partial_success.rejected_log_records) <= 0:
             return ""
-        cause = self._endpoint.sanitize(answer.partial_success.error_message) or "it gave no reason"
+        cause = self.endpoint.sanitize(answer.partial_success.error_message) or "it gave no reason"
         if rejected >= sent:
-            return f"{self._endpoint.host} rejected the record: {cause}"
+            return f"{self.endpoint.host} rejected the record: {cause}"
         some = f"{rejected:,} of the {sent:,} records of one request without saying which, and stored the others"
-        return f"{self._endpoint.host} rejected {some}: {cause}"
+        return f"{self.endpoint.host} rejected {some}: {cause}"
 
 
 def _decode(lines: bytes) -> list[Any]:

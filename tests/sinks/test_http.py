@@ -156,10 +156,11 @@ def test_building_and_preparing_targets_loads_no_driver(tmp_path):
             {"type": "postgres", "url": "${URL}", "table": "t"},
             {"type": "clickhouse", "url": "${URL}", "table": "t"},
             {"type": "elasticsearch", "url": "${URL}", "index": "t"},
-            {"type": "http", "url": "${URL}"},
+            *({"type": kind, "url": "${URL}"} for kind in ("http", "otlp", "loki")),
+            {"type": "sls", "endpoint": "${URL}", "project": "p", "logstore": "l"},
         ]:
             sinks.TARGETS.build(section).prepare(sinks.protocol.Placement(pathlib.Path(), ".marker"))
-        print({"pyarrow", "psycopg", "httpx"} & sys.modules.keys())
+        print({"pyarrow", "psycopg", "httpx", "google.protobuf", "lz4"} & sys.modules.keys())
     """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
 

@@ -88,11 +88,18 @@ def test_a_bad_record_is_found_by_halving_and_has_the_receiver_s_reason(store, t
     assert store.events() == sample(77) + sample(122, 78)
 
 
-def test_a_receiver_that_refuses_even_an_empty_request_holds_the_batch_and_fails_the_check(store, tmp_path):
+def test_a_receiver_that_refuses_any_request_alike_holds_the_batch(store, tmp_path):
     store.judge = lambda request, _: (400, status_of(b"no tenant"), PROTOBUF)
-    for call in (lambda: write(store.section, tmp_path, sample(1)), lambda: check(store.section, tmp_path)):
-        with pytest.raises(Unavailable, match=r"^Misconfigured: .*400 Bad Request: no tenant$"):
-            call()
+    with pytest.raises(Unavailable, match=r"^Misconfigured: .*400 Bad Request: no tenant$"):
+        write(store.section, tmp_path, sample(20))
+
+
+def test_a_receiver_that_refuses_empty_requests_passes_the_check_and_a_wrong_path_does_not(store, tmp_path):
+    store.judge = lambda request, count: (not count or b"line 0" in request.body) and (400, b"deserialisation error")
+    check(store.section, tmp_path)
+    assert [event for event, _ in write(store.section, tmp_path, sample(20))] == sample(1)
+    with pytest.raises(Unavailable, match=r"^Missing store: "):
+        check(store.section | {"url": f"{store.section['url']}/other"}, tmp_path)
 
 
 @pytest.mark.parametrize(
