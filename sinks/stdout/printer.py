@@ -20,7 +20,7 @@ from zlib import crc32
 
 from sinks.protocol import Placement
 
-_ROOT = Path("/tmp")
+SOCKET_ROOT = Path("/tmp")
 """Not `TMPDIR`, which may differ between processes, and be too long for a socket's path."""
 _WRITE_BYTES = 256 << 10
 _KEY_BYTES = 4096
@@ -48,7 +48,7 @@ def find_sockets(placement: Placement, lane: str) -> list[str]:
     The others follow because a command also finishes the batches of a lane whose own command has died.
     """
     found, own = [], _lane_prefix(placement, lane)
-    for folder in _ROOT.glob(f"{_job_prefix(placement)}*"):
+    for folder in SOCKET_ROOT.glob(f"{_job_prefix(placement)}*"):
         with suppress(FileNotFoundError):
             if (status := folder.lstat()).st_uid == os.geteuid():  # Another user must not get the events.
                 found.append((not folder.name.startswith(own), status.st_mtime_ns, f"{folder}/socket"))
@@ -67,7 +67,7 @@ class Printer:
         self._is_stopping = False
 
     def __enter__(self) -> Self:
-        self._folder = tempfile.mkdtemp(prefix=self._prefix, dir=_ROOT)
+        self._folder = tempfile.mkdtemp(prefix=self._prefix, dir=SOCKET_ROOT)
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"{self._folder}/socket")
         self._listener.listen(socket.SOMAXCONN)

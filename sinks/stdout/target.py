@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from shardmill.core.events import encode_lines
 from shardmill.errors import MissingDependency, Unavailable
-from sinks.protocol import Delivery, Draft, Target
-from sinks.stdout.printer import find_sockets
+from sinks.protocol import Delivery, Draft, Placement, Target
+from sinks.stdout.printer import SOCKET_ROOT, find_sockets
 
 _NO_PRINTER = (
     "only a worker that shares its machine and user with the job's command can print to that command's standard "
@@ -29,6 +29,10 @@ class Stdout(Target, frozen=True, kw_only=True):
     @property
     def needs_order(self) -> bool:
         return self.keep_order
+
+    def check(self, placement: Placement) -> None:
+        """Try the folder for the command's socket. A real socket there would be sent a running job's batches."""
+        tempfile.TemporaryFile(dir=SOCKET_ROOT).close()
 
     def stage(self, delivery: Delivery) -> Draft:
         if not find_sockets(delivery.placement, delivery.lane):

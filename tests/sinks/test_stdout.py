@@ -3,7 +3,7 @@ import os
 import pty
 import subprocess
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
@@ -25,28 +25,48 @@ def placement(folder):
 
 
 class Output(TargetStore):
+    """A file. In an outage the output is a pipe whose reader leaves, and afterwards the file again, as in a new run."""
+
     section = SECTION
 
-    def __init__(self, path):
-        self._path = path
+    def __init__(self, folder, file):
+        self._folder, self._file, self._run = folder, file, ExitStack()
+        self._print_to(file)
 
     def events(self):
-        return list(map(json.loads, self._path.read_bytes().splitlines()))
+        return list(map(json.loads, (self._folder / "output").read_bytes().splitlines()))
+
+    def outage(self):
+        return self._reader_leaving_after(0)
+
+    def failing_midway(self):
+        return self._reader_leaving_after(600)
+
+    def close(self):
+        self._run.close()
+
+    @contextmanager
+    def _reader_leaving_after(self, lines):
+        with subprocess.Popen(["head", "-n", str(lines)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as reader:
+            if not lines:
+                reader.wait()
+            self._print_to(reader.stdin)
+            yield
+        self._print_to(self._file)
+
+    def _print_to(self, file):
+        self._run.close()
+        self._run.enter_context(Printer(placement(self._folder), LIVE, file.fileno()))
 
 
 @pytest.fixture
 def store(tmp_path):
-    with (tmp_path / "output").open("wb") as file, Printer(placement(tmp_path), LIVE, file.fileno()):
-        yield Output(tmp_path / "output")
+    with (tmp_path / "output").open("wb") as file, closing(Output(tmp_path, file)) as output:
+        yield output
 
 
 class TestStdout(TargetContract):
-    """Standard output never comes back within a run, so the two tests of outages have no meaning. The run ends, as the
-    tests of `head` and of a full disk show.
-    """
-
-    test_a_retry_completes_a_write_that_failed_midway = None
-    test_an_outage_raises_an_error_that_names_its_kind = None
+    pass
 
 
 def messages_of(output):
@@ -133,3 +153,10 @@ def test_a_full_disk_ends_the_run_with_an_error_and_the_batch_stays_open(job):
     running = job.follow()
     wait_for(lambda: running.output)
     assert running.stop() == 0 and messages_of(running.output) == ["a"]
+
+
+def test_on_a_cluster_the_producer_prints_and_not_the_worker(job, server):
+    job.use(server).configure(targets=SCREEN).write("in/a.log", text(numbered(0, 5)))
+    worker = job.start("worker", "--concurrency", "1")
+    assert messages_of(job.command("produce", "job.yaml").stdout) == numbered(0, 5)
+    assert "line" not in worker.output + worker.messages
