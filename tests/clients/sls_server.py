@@ -111,9 +111,6 @@ class SlsServer:
         parse = message_classes().group.FromString
         return [parse(group) for shard in self.shards.values() for _, group in list(shard.groups)]
 
-    def pulls(self):
-        return [request for request in self.requests if "type=log" in request.path]
-
     def _answer(self, request):
         self.requests.append(request)
         try:

@@ -4,9 +4,13 @@ from contextlib import contextmanager
 from itertools import count
 
 import pytest
+from hypothesis import given, strategies
+from hypothesis import settings as hypothesis_settings
 
 from shardmill.batch import LIVE
+from shardmill.clients.sls.logstore import Logstore
 from shardmill.errors import InvalidInput, MissingDependency, Unavailable
+from shardmill.sources.sls.pulling import pull_range
 from shardmill.sources.sls.reader import LogstoreReader
 from shardmill.testing import Relay, SourceContract, SourceOutageContract, SourceStore, TargetContract, TargetStore
 from shardmill.testing.source_contract import NOON, records
@@ -186,6 +190,13 @@ def test_the_time_index_skips_no_log_of_a_group_that_spans_several_slices(sls, i
     assert job.numbers == list(range(590, 600))
 
 
+def test_log_groups_that_are_far_larger_than_expected_are_pulled_in_smaller_numbers(sls):
+    add(sls, 0, 16, padding=1 << 20)
+    logstore, shard = Logstore(build(sls.section()).connection, 30), sls.shards[0]
+    counts = [len(block.messages.values) for block in pull_range(logstore, 0, shard.begin, shard.end, 2 << 20, 100)]
+    assert sum(counts) == 16 and max(counts) <= 2
+
+
 def test_reads_over_the_quota_are_repeated(sls, intake):
     add(sls, 0, 10)
     sls.judge = failing({0, 3, 5}, 403, "ShardReadQuotaExceed")
@@ -205,6 +216,26 @@ def test_the_target_groups_events_by_topic_source_and_tags_and_sends_values_as_t
     assert [(log.time, log.time_ns) for log in first.logs] == [(NOON + 3600, 500_000_000), (CLOCK, 0)]
     assert [(pair.key, pair.value) for pair in first.logs[0].contents] == [("n", "1.5"), ("nested", '{"k":[true]}')]
     assert (first.topic, second.topic, second.source, second.tags[0].key) == ("a", "b", "host", "t")
+
+
+NAMES = strategies.text(max_size=8).filter(lambda name: not name.startswith("__"))
+EVENTS = strategies.builds(
+    lambda at, topic, tags, fields: {"__time__": str(at), "__topic__": topic, "__source__": ""} | tags | fields,
+    strategies.integers(NOON, 2**32 - 1),
+    strategies.sampled_from(["", "主题"]),
+    strategies.dictionaries(NAMES.map("__tag__:".__add__), strategies.text(), max_size=1),
+    strategies.dictionaries(NAMES, strategies.text(), min_size=1, max_size=4),
+)
+
+
+@hypothesis_settings(max_examples=40)
+@given(strategies.lists(EVENTS, min_size=1, max_size=5))
+def test_any_text_that_is_written_is_read_back_unchanged(sls, tmp_path, events):
+    (shard := sls.shards[0]).expire()
+    assert write(sls.section(), tmp_path, events) == []
+    blocks = pull_range(Logstore(build(sls.section()).connection, 30), 0, shard.begin, shard.end, 100, 100)
+    read = [json.loads(value) for block in blocks for value in block.messages.values]
+    assert sorted(sorted(event.items()) for event in read) == sorted(sorted(event.items()) for event in events)
 
 
 def test_requests_keep_within_the_limits_and_only_bad_events_become_dead_letters(sls, tmp_path):

@@ -21,7 +21,8 @@ from shardmill.core.variables import expand
 from shardmill.errors import MissingDependency, Unavailable
 
 MAX_PULLED_GROUPS = 1000
-_MAX_PULLED_BYTES = 128 << 20
+_MAX_GROUP_BYTES, _MAX_PULLED_BYTES = 32 << 20, 12 << 20
+"""The vendor's SDK writes groups of up to 30 MB. Several groups are decoded at once only if they are far smaller."""
 _NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
 _HAS_NO_SUBDOMAINS = re.compile(r"[\d.]+|\[.*\]|localhost")
 _DEFAULT_KEYS = ("${ALIBABA_CLOUD_ACCESS_KEY_ID}", "${ALIBABA_CLOUD_ACCESS_KEY_SECRET}")
@@ -129,13 +130,13 @@ class Logstore:
             return _number_of(msgspec.json.decode(response.body, type=_Cursor).cursor)
 
     def pull(self, shard: int, start: int, end: int, count: int) -> Pulled:
-        """Read at most `count` log groups."""
+        """Read at most `count` log groups. Raise `OverflowError` if they would take too much memory."""
         query = {"type": "log", "cursor": _cursor_of(start), "count": str(count), "end_cursor": _cursor_of(end)}
         response = self._request("GET", f"/{shard}", query, {"accept-encoding": "lz4", "accept": _PROTOBUF})
         with self._reading_response():
             headers, data = response.headers, response.body
             size, following = int(headers["x-log-bodyrawsize"]), _number_of(headers["x-log-cursor"])
-            if response.is_truncated or size > _MAX_PULLED_BYTES:
+            if response.is_truncated or size > (_MAX_PULLED_BYTES if count > 1 else _MAX_GROUP_BYTES):
                 raise OverflowError
             if size > 0 and headers.get("x-log-compresstype") == "lz4":
                 data = self._lz4.decompress(data, uncompressed_size=size)

@@ -1,6 +1,7 @@
 """Reads a range of a shard's cursors, and turns each log into a line of JSON."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from shardmill.sources.message_format import Messages, encode_keeping_bad_bytes
 _GROWTH = 8
 """One pull asks for at most this many times the groups of the last, since their sizes may differ a great deal."""
 _FIRST_GROUPS = 16
+_ENCODED_AT_ONCE = 1000
 
 
 class PieceReference(msgspec.Struct, frozen=True, array_like=True):
@@ -85,21 +87,28 @@ def _parse(logstore: Logstore, data: bytes) -> tuple[Any, bool]:
 
 
 def _messages_of(groups: Any, first: int, *, is_text: bool) -> Messages:
-    messages, events = Messages(), list[dict[str, Any]]()
+    messages = Messages()
     for position, group in enumerate(groups, first):
+        messages.positions += [position] * len(group.logs)
+    events = _events_of(groups)
+    while some := list(islice(events, _ENCODED_AT_ONCE)):
+        messages.times += [int(event[TIME]) * 1000 for event in some]
+        messages.values += encode_lines(some).split(b"\n")[:-1] if is_text else map(_encode_with_bytes, some)
+    return messages
+
+
+def _events_of(groups: Any) -> Iterator[dict[Any, Any]]:
+    for group in groups:
         shared = {TIME: "", TOPIC: group.topic, SOURCE: group.source}
         shared |= {TAG + _text(tag.key): tag.value for tag in group.tags}
         for log in group.logs:
-            events.append(event := shared.copy())
-            event[TIME] = str(seconds := log.time)
+            event = shared.copy()
             if nanoseconds := log.time_ns:
                 event[NANOSECONDS] = str(nanoseconds)
             for pair in log.contents:
                 event[pair.key] = pair.value
-            messages.times.append(seconds * 1000)
-        messages.positions += [position] * len(group.logs)
-    messages.values = encode_lines(events).split(b"\n")[:-1] if is_text else list(map(_encode_with_bytes, events))
-    return messages
+            event[TIME] = str(log.time)
+            yield event
 
 
 def _text(value: str | bytes) -> str:

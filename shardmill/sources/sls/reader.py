@@ -59,8 +59,8 @@ class LogstoreReader(MessageReader):
             return self._skip_to(shard, start, sought)
         shard = replace(mark := MessageMark.of(shard), added=max(known, mark.added)).on(shard)
         group_bytes = self._group_bytes.get(shard.id, 0)
-        count = min(limit - start, wanted // max(1, group_bytes))
-        if group_bytes and count and self._refers(by_reference, count * group_bytes):
+        count = min(limit - start, max(1, wanted // max(1, group_bytes)))
+        if group_bytes and self._refers(by_reference, count * group_bytes):
             return self._referring_cut(shard, start, start + count, count * group_bytes, PieceReference(number))
         return self._read(shard, start, limit, wanted if group_bytes else min(wanted, _SAMPLE_BYTES))
 
