@@ -74,6 +74,7 @@ _DIGITS = {
 }
 _LITERAL_UTC = re.compile(r"%[MSfTX] ?(?:Z|UTC|GMT)\b")
 """Matches a format that has UTC as literal text after the time, such as `%H:%M:%SZ`."""
+_LAST_FRACTION = re.compile(r"%[ST][.,]%f(?:Z| ?%z)?\Z")
 
 
 class DateReader:
@@ -107,6 +108,8 @@ class DateReader:
         self.has_year = bool(places.keys() & set("YGs"))
         self.is_utc = "s" in places or bool(_LITERAL_UTC.search(fmt))
         """Whether the format itself says that its times are in UTC."""
+        self.ends_with_fraction = bool(_LAST_FRACTION.search(fmt.replace("%%", "x")))
+        """Whether it ends with the fraction of a second, apart from any offset."""
 
     def read(
         self, text: str, zone: tzinfo | None = None, reference: Reference | None = None, today: date | None = None

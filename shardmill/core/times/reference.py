@@ -42,4 +42,5 @@ def with_date(moment: datetime, reference: Reference, zone: tzinfo | None) -> da
 
 @lru_cache(64)
 def _local(written: float, zone: tzinfo | None, leeway: timedelta) -> datetime:
-    return datetime.fromtimestamp(written, zone or UTC) + leeway
+    """This ends on a second's last microsecond, so that a fraction of a second never changes a year or a date."""
+    return datetime.fromtimestamp(written, zone or UTC).replace(microsecond=999_999) + leeway

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 from operator import methodcaller
 from typing import Any
+from weakref import WeakSet
 
 from shardmill.core.times.formats import DateReader, date_reader, format_tokens
 from shardmill.core.times.text import MONTHS, WEEKDAYS
@@ -44,6 +45,7 @@ _WRITE: dict[str, Callable[[datetime], Any]] = {
     ":z": _offset_with_colon,
     "-j": lambda moment: moment.timetuple().tm_yday,
 }
+_IN_WHOLE_SECONDS: WeakSet[DateWriter] = WeakSet()
 
 
 @lru_cache(128)
@@ -61,7 +63,13 @@ def _date_writer(fmt: str) -> DateWriter:
         pieces.append(f"str({value}).zfill({_WIDTHS[token]})" if token in _WIDTHS else value)
     builder.add(f"def write(moment): return {f_string(pieces)}")
     write: DateWriter = builder.load("write")
+    if not any(token.endswith("f") for token in format_tokens(fmt)[1::2]):
+        _IN_WHOLE_SECONDS.add(write)
     return write
+
+
+def shows_fraction(write: DateWriter) -> bool:
+    return write not in _IN_WHOLE_SECONDS
 
 
 def to_date_reader(fmt: object) -> DateReader:

@@ -10,6 +10,7 @@ the unpadded forms such as `%-d`.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date, datetime, tzinfo
 from functools import lru_cache
 from operator import attrgetter
@@ -19,7 +20,7 @@ from shardmill.core.times.formats import DateReader
 from shardmill.core.times.text import check_date_length
 from shardmill.core.times.unix import whole_seconds
 from shardmill.rules.functions.choices import one_of
-from shardmill.rules.functions.date_formats import DateWriter, to_date_reader, to_date_writer
+from shardmill.rules.functions.date_formats import DateWriter, shows_fraction, to_date_reader, to_date_writer
 from shardmill.rules.functions.date_text import (
     CACHED_TIMES,
     from_timestamp,
@@ -28,8 +29,10 @@ from shardmill.rules.functions.date_text import (
     to_datetime,
 )
 from shardmill.rules.functions.zones import Zone
+from shardmill.rules.ir import plan
+from shardmill.rules.ir.calls import Call
 from shardmill.rules.parameters import Prepare, Text
-from shardmill.rules.registry import Example, expression
+from shardmill.rules.registry import Example, expression, shortcut
 from shardmill.rules.runtime.outcome import Context
 
 Datetime = Annotated[datetime, Prepare(require_datetime, unchanged=datetime)]
@@ -151,6 +154,39 @@ def dt_prop(
     | `weekofmonth` | 1 for days 1 to 7, and so on |
     """
     return name(to_datetime(value, None, context))
+
+
+@shortcut(dt_parsetimestamp, dt_totimestamp, dt_str, dt_strftime, dt_prop)
+def _in_whole_seconds(call: Call) -> plan.Expr | None:
+    """Tell the optimiser if a field's fraction of a second cannot change the result, so that it can be cached."""
+    for name, argument in call.arguments.items():
+        match name, argument:
+            case "fmt", plan.Constant(write) if shows_fraction(write):
+                return None
+            case "name", plan.Constant(getter) if getter is _PROPERTIES["microsecond"]:
+                return None
+            case "fmt" | "name", _ if not isinstance(argument, plan.Constant):
+                return None
+    assert isinstance(call.general, plan.Apply)
+    return _ignoring_fraction(call.general)
+
+
+def _ignoring_fraction(call: plan.Apply) -> plan.Apply:
+    """Mark the field that a call's first argument reads as a time."""
+
+    def marked(expr: plan.Expr) -> plan.Expr:
+        match expr:
+            case plan.Read(name):
+                return plan.ReadSeconds(name)
+            case plan.Convert(value=value):
+                return replace(expr, value=marked(value))
+            case plan.Apply(_, function) if function is dt_parse:
+                return _ignoring_fraction(expr)
+            case plan.Apply(_, function, [_, plan.Constant(fmt)]) if function is dt_strptime and fmt.ends_with_fraction:
+                return _ignoring_fraction(expr)
+        return expr
+
+    return replace(call, arguments=[marked(call.arguments[0]), *call.arguments[1:]])
 
 
 _read_clock = lru_cache(64)(from_timestamp)

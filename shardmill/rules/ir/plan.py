@@ -59,6 +59,11 @@ class Read(Expr):
 
 
 @node
+class ReadSeconds(Read):
+    """The same, where the text is read as a time and its fraction of a second will make no difference."""
+
+
+@node
 class RawField(Expr):
     """A field without conversion to text: a string, undecoded JSON, or None."""
 

@@ -3,6 +3,7 @@
 Logs repeat their times, levels, codes and hosts, and a look-up in a dict costs a tenth as much as a few calls.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,15 +12,23 @@ from itertools import islice
 from types import FunctionType
 from typing import Any
 
+from shardmill.core.regex.columns import ColumnReplace
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.plan import CallSite, Expr, Node, Step
 from shardmill.rules.ir.traversal import rewrite, walk
+from shardmill.rules.optimize.column_functions import by_column
 from shardmill.rules.optimize.learning import Backoff, Learner
 from shardmill.rules.runtime.values import stored
 
 _MAX_CACHES = 16
 _MAX_ENTRIES = 4096
-_LONGEST_TEXT = 256
+_LONGEST_TEXT = 240
+"""This leaves room for a fraction's digits within the limit on the length of a date."""
+_FRACTION = (
+    r"([.,](?<=[ T:]\d\d:\d\d:\d\d.)|\A[1-9]\d{9}(?:\.|(?=(?:\d{3}){1,3}\Z)))"
+    r"\d{1,9}+(?=(?:Z| ?[+-]\d\d:?\d\d|)\Z)"
+)
+"""Matches the fraction of a second in a time of day or a Unix time, after a group for what leads up to it."""
 _SEARCHED = (
     *(plan.Block, plan.Switch, plan.Fork, plan.Set, plan.Evaluate, plan.Output, plan.Unpack),
     *(plan.Apply, plan.Convert, plan.Tuple, plan.Concatenate),
@@ -36,6 +45,8 @@ class Cacheable(Expr):
     value: Expr
     stored_by: CallSite | None = None
     """The `Set` that stores the value, if any. The cache then holds the converted text, which saves that step too."""
+    key: Expr | None = None
+    """What to look the result up by, if that is not the field's text."""
 
 
 def mark_cacheable(script: Step) -> Step:
@@ -44,14 +55,24 @@ def mark_cacheable(script: Step) -> Step:
 
     def change(original: Node, node: Any) -> Node:
         if isinstance(node, plan.Set):
-            site = node.site
-            pairs = [
-                (name, replace(it, stored_by=site) if isinstance(it, Cacheable) else it) for name, it in node.pairs
-            ]
-            return replace(node, pairs=pairs)
-        return Cacheable(chosen[original], node) if original in chosen else node
+            return replace(node, pairs=[(name, _stored_by(node.site, value)) for name, value in node.pairs])
+        return Cacheable(chosen[original], _by_second(chosen[original], node)) if original in chosen else node
 
     return rewrite(script, change) if chosen else script
+
+
+def _stored_by(site: CallSite, expr: Expr) -> Expr:
+    return replace(expr, value=_stored_by(site, expr.value), stored_by=site) if isinstance(expr, Cacheable) else expr
+
+
+def _by_second(field: str, expr: Expr) -> Expr:
+    """Times with a fraction of a second never repeat. Where that part is unused, add a second cache that ignores it."""
+    nodes = list(walk(expr))
+    if {type(node) for node in nodes if isinstance(node, plan.Read)} != {plan.ReadSeconds}:
+        return expr
+    text, without_fraction = plan.Variable(), ColumnReplace(re.compile(_FRACTION, re.ASCII), [1, "000"])
+    # Replacing it in each record alone would cost as much as it saves.
+    return Cacheable(field, expr, key=by_column(plan.Bind(text, plan.Read(field)), text, without_fraction))
 
 
 def _cacheable(item: object, uses: Counter[Node]) -> Iterator[tuple[Node, str]]:
@@ -111,7 +132,7 @@ class ResultCache(Learner):
             return node.value
         site, text = next(each.site for each in walk(node) if isinstance(each, plan.Apply)), plan.Variable()
         value = plan.Apply(node.stored_by, stored, [node.value]) if node.stored_by else node.value
-        known = plan.Apply(site, self._results.get, [plan.Bind(text, plan.Read(node.field))])
+        known = plan.Apply(site, self._results.get, [plan.Bind(text, node.key or plan.Read(node.field))])
         result = plan.Coalesce([known, plan.Apply(site, self._keep, [text, value, plan.Given("warned")])])
         return lowered.Storable(result) if node.stored_by else result
 

@@ -77,11 +77,13 @@ def _reader(text: str) -> Callable[[str], datetime]:
 
     def read(written: str) -> datetime:
         plain = re.sub(r"(?<=\d)(?:st|nd|rd)", "th", written) if "D" in letters else written
-        if (moment := reader.read(check_date_length(plain + monday))) is None:
+        if (moment := reader.read_padded(plain + monday) or reader.read(plain + monday)) is None:
             raise ValueError(f"{brief(written)} does not match the format {brief(text)}")
-        year = moment.year if reader.has_year else UTC_EPOCH.year
-        # Presto's two-digit years are those from 1970 to 2069.
-        return moment.replace(2069 if year == 1969 and "y" in letters else year, tzinfo=UTC)
+        if not reader.has_year:
+            moment = moment.replace(UTC_EPOCH.year)
+        elif moment.year == 1969 and "y" in letters:
+            moment = moment.replace(2069)  # Presto's two-digit years are those from 1970 to 2069.
+        return datetime.combine(moment, moment.time(), UTC)
 
     return read
 
