@@ -4,6 +4,7 @@ A network is written as `address/prefix`, `address/mask` or `first-last`. Text t
 a missing field, give `default`.
 """
 
+from functools import cache
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import Annotated, Any
 
@@ -114,9 +115,21 @@ def ip_version(ip: Network, default: Any = "") -> Any:
 def _type_of(value: object) -> str | None:
     if not (addresses := _to_range(value)):
         return None
-    from IPy import IPint
+    digits = f"{addresses.first:0{addresses.bits}b}"
+    kinds, lengths = _kinds_by_prefix(addresses.bits)
+    for length in lengths:
+        if kind := kinds.get(digits[:length]):
+            return kind
+    return "unknown"
 
-    return str(IPint(addresses.first, ipversion=4 if addresses.bits == 32 else 6).iptype()).lower()
+
+@cache
+def _kinds_by_prefix(bits: int) -> tuple[dict[str, str], list[int]]:
+    """Return IPy's table by binary digits, and its keys' lengths from the longest. IPy itself tries every length."""
+    import IPy
+
+    table = IPy.IPv4ranges if bits == 32 else IPy.IPv6ranges
+    return {prefix: kind.lower() for prefix, kind in table.items()}, sorted(set(map(len, table)), reverse=True)
 
 
 @expression(Example('ip_type(v("ip"))', {"ip": "10.1.2.3"}, "private"))

@@ -41,7 +41,14 @@ def _rows_reader(sep: str, quote: str, lstrip: object) -> Callable[[str], Iterat
 def row_reader(sep: str, quote: str, lstrip: object = True) -> RowReader:
     """Return a function that reads the first row of some text."""
     read = _rows_reader(sep, quote, lstrip)
-    return lambda text: next(read(text), [])
+    sep_and_blank = f"{sep} "
+
+    def read_row(text: str) -> list[str]:
+        if (quote and quote in text) or "\n" in text or "\r" in text or sep_and_blank in text or text[:1] in " ":
+            return next(read(text), [])
+        return text.split(sep)
+
+    return read_row
 
 
 def _cell_reader(sep: str, quote: str, lstrip: object) -> RowReader:

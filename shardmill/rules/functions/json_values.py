@@ -49,9 +49,18 @@ def json_select(
 
 @shortcut(json_select)
 def _select_without_parsing(call: Call) -> plan.Expr | None:
-    match call.arguments["value"], call.constants("jmes", "default", "restrict"):
-        case plan.Read(name), [jmes, default, restrict] if path := plain_path(jmes):
-            return plan.JsonSelect(
-                call.site, name, path, default, lambda text: json_select(text, jmes, default, restrict)
-            )
+    match call.arguments["value"]:
+        case plan.Read(name):
+            if_missing = None
+        case plan.Coalesce([plan.Read(name), plan.Constant(if_missing)]):
+            pass
+        case _:
+            return None
+    match call.constants("jmes", "default", "restrict"):
+        case [jmes, default, restrict] if path := plain_path(jmes):
+
+            def general(text: str | None) -> Any:
+                return json_select(if_missing if text is None else text, jmes, default, restrict)
+
+            return plan.JsonSelect(call.site, name, path, default, general)
     return None

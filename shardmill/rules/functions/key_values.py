@@ -49,7 +49,8 @@ class Scanner:
         return self._pattern(r"\u0800-\u9fa5")  # This is slow to compile, so it is done on first use.
 
     def _pattern(self, wide: str) -> re.Pattern[str]:
-        key = rf"[\w.\-{wide}]"
+        letters = rf"\w{wide}" if wide else "0-9A-Z_a-z"  # `re` is faster with a class that lists its characters.
+        key = rf"[{letters}.\-]"
         name = rf"_*+[a-zA-Z{wide}]{key}*+"
         quote = re.escape(self._quote)
         # This uses an atomic group, because a possessive repeat of a group is faulty before Python 3.11.5.
@@ -57,7 +58,7 @@ class Scanner:
         quoted = f"{quote}({inside}){quote}" if quote else "(?!)()"
         # In "a= b=1", a is empty. With other separators, such as the colon, b may well be its value.
         spaces = rf"(?:[ \t]++(?!{name}=))?" if self._sep == "=" else r"[ \t]*+"
-        value = rf"(?:{quoted}|([\w.\-%~{wide}]++))"
+        value = rf"(?:{quoted}|([{letters}.\-%~]++))"
         return compile_pattern(rf"(?<!{key})(?:({name})|{key}++)[ \t]*(?:{self._sep}){spaces}{value}")
 
     def __call__(self, text: str) -> list[tuple[str, str]]:

@@ -181,11 +181,14 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
                 texts[*path, key] = builder.assign(f"{constant(_container_text)}({member}, {constant(inner)})")
             else:
                 texts[*path, key] = text = builder.assign(member)
-                builder.add(f"if {text} is {constant(None if self._null_is_absent else _ABSENT)}: {text} = None")
-                builder.add(f"elif type({text}) is int: {text} = f'{{{text}}}'")
-                builder.add(f"elif type({text}) is {constant(msgspec.Raw)}: {text} = str({text}, 'ascii')")
-                builder.add(f"elif type({text}) is not str: {text} = {constant(_WORDS)}[{text}]")
-                texts[*path, key] += unless_empty
+                with builder.block(f"if {text} is not {constant(None if self._null_is_absent else _ABSENT)}:"):
+                    builder.add(f"if type({text}) is int: {text} = f'{{{text}}}'")
+                    builder.add(f"elif type({text}) is {constant(msgspec.Raw)}: {text} = str({text}, 'ascii')")
+                    builder.add(
+                        f"else: {text} = ({text} if type({text}) is str else {constant(_WORDS)}[{text}]){unless_empty}"
+                    )
+                if not self._null_is_absent:
+                    builder.add(f"else: {text} = None")
         return texts
 
 
@@ -201,18 +204,18 @@ def _places(tree: _Tree, path: JsonPath) -> Iterator[tuple[JsonPath, _Tree]]:
         yield from _places(inner, (*path, key))
 
 
-_encode = msgspec.json.Encoder().encode
+_encode, _format = msgspec.json.Encoder().encode, msgspec.json.format
 
 
 def _container_text(value: object, kind: type) -> str | None:
     """Return the text of an object or array that is stored whole."""
-    if value is _ABSENT:
-        return None
     if type(value) is not kind:
+        if value is _ABSENT:
+            return None
         raise _DoesNotFit
-    text = msgspec.json.format(_encode(value), indent=0).decode()
-    if len(text) > limits.MAX_TEXT_LENGTH or (
-        len(text) > _SAFE_DEPTH and text.count("{") + text.count("[") >= _SAFE_DEPTH
+    text = _format(_encode(value), indent=0).decode()
+    if len(text) > _SAFE_DEPTH and (
+        len(text) > limits.MAX_TEXT_LENGTH or text.count("{") + text.count("[") >= _SAFE_DEPTH
     ):
         raise _DoesNotFit  # The general path reports which limit it exceeds, if any.
     return text

@@ -75,6 +75,8 @@ class _SharedDecoder:
         decode, follow = decoder.decode, self.paths.getter(path)
 
         def select(raw: Any) -> Any:
+            if raw is None:
+                return general(None)
             try:
                 if raw is not self._latest:
                     self._document = decode(raw)

@@ -3,11 +3,12 @@ import random
 from itertools import product
 from urllib.parse import parse_qs, urlparse
 
+import IPy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shardmill.rules.functions.addresses import ip_makenet
+from shardmill.rules.functions.addresses import ip_makenet, ip_type
 from shardmill.rules.functions.urls import url_parse, url_parse_qs
 from tests.rules.support import value_of
 
@@ -94,3 +95,12 @@ def test_an_ipv6_network_is_written_as_ipaddress_writes_it():
     for groups in product(["0", "1", "ffff"], repeat=8):
         address = ipaddress.ip_address(":".join(groups))
         assert ip_makenet(address.exploded) == f"{address}/128"
+
+
+def test_the_kind_of_any_address_is_the_one_that_ipy_names():
+    chance = random.Random(1)
+    numbers = [(4, chance.getrandbits(32)) for _ in range(2000)]
+    numbers += [(6, chance.getrandbits(chance.choice([128, 126, 48, 3]))) for _ in range(500)]
+    for version, number in numbers:
+        address = IPy.IP(number, ipversion=version)
+        assert ip_type(address.strFullsize()) == address.iptype().lower()

@@ -1,4 +1,6 @@
+import csv
 import json
+import random
 
 import jmespath
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from shardmill.errors import InvalidInput
 from shardmill.rules import compile_rules
+from shardmill.rules.functions.delimited import row_reader
 from shardmill.rules.functions.jmes_paths import compile_path
 from tests.rules.support import failure_of, value_of
 
@@ -77,3 +80,12 @@ def test_xml_is_read_as_people_save_it():
     text += '<a k="1">港 &amp;<b/><c><![CDATA[<]]></c></a>'
     expected = {"a": {"@k": "1", "b": None, "c": "<", "#text": "港 &"}}
     assert json.loads(value_of('xml_to_json(v("x"))', {"x": text})) == expected
+
+
+@pytest.mark.parametrize(("sep", "quote", "lstrip"), [(",", '"', True), (" ", "", True), ("\t", '"', False)])
+def test_a_row_is_cut_as_the_csv_module_cuts_it(sep, quote, lstrip):
+    chance, read = random.Random(1), row_reader(sep, quote, lstrip)
+    dialect = {"delimiter": sep, "quotechar": quote or None, "skipinitialspace": lstrip}
+    for _ in range(1000):
+        text = "".join(chance.choices('aa,, \t"\\', k=chance.randrange(6)))
+        assert read(text) == next(csv.reader([text], **dialect, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE))

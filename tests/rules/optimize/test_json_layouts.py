@@ -34,6 +34,7 @@ SCRIPTS = [
     "* | parse-json j | pack-fields as packed",
     "* | extend x = json_extract_scalar(j, '$.a'), y = json_extract_scalar(j, '$.b[0]') | project-away j",
     "* | where json_extract_scalar(j, '$.a.b') is null | extend x = json_extract_scalar(j, '$.b.a')",
+    "e_set('x', json_select(v('j', default='{\"a\": 2}'), 'a', 3))\ne_drop_fields('j')",
     "e_json('j', depth=1)\ne_drop_fields('j')",
     "e_json('j', fmt='full', mode='overwrite')\ne_drop_fields('j')",
     "e_set('x', json_select(v('j'), 'a'), 'y', op_sum(json_select(v('j'), 'b', 0), 1))\ne_drop_fields('j')",
