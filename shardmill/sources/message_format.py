@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -11,7 +11,7 @@ import msgspec
 
 from shardmill.batch import Layout, Piece
 from shardmill.core.events import Event, parse_event
-from shardmill.formats.lines import Decoded, Text
+from shardmill.formats.lines import Decoded, Text, other_than_objects
 
 TIMESTAMP = "__timestamp__"
 """The field in which a source's `time` finds the time that the store has for a message, in Unix milliseconds."""
@@ -118,7 +118,7 @@ class MessageLines(Text):
 
     def decode(self, data: bytes) -> Decoded:
         if _ESCAPE not in data:
-            texts = list(filter(str.strip, data.decode(self.encoding).split("\n")))
+            texts = self._filled_lines(data)
             return list(map(parse_event, texts)) if self._is_json else {"message": texts}
         events: list[Event] = []
         for line in data.split(b"\n"):
@@ -128,6 +128,10 @@ class MessageLines(Text):
                 if stamp:
                     events[-1][TIMESTAMP] = stamp.decode()
         return events
+
+    def _doubtful(self, parts: list[bytes]) -> Iterable[int]:
+        yield from other_than_objects(parts) if self._is_json else ()
+        yield from super()._doubtful(parts)
 
     def _split(self, data: bytes) -> list[bytes]:
         lines = super()._split(data)
