@@ -18,7 +18,7 @@ MAX_GROK_LENGTH = 100_000
 _REFERENCE = re.compile(r"%\{(?!\d++\})(\w++)(?::([^:{}]*+)(?::\w++)?)?\}")
 # Logstash passes over a question mark after a name, and some of its own patterns have one.
 _FIELD = re.compile(r"[\w@.-]++\??|(?:\[[\w@.-]++\??\])+\??")
-_DEFINITION = re.compile(r"^[ \t\ufeff]*+([^#\s]\S*+)[ \t]++([^\r\n]++)", re.MULTILINE)
+_DEFINITION = re.compile(r"(?<![^\r\n])[ \t\ufeff]*+([^#\s]\S*+)[ \t]++([^\r\n]++)")
 _CLASS_OR_ESCAPE = r"\[\^?\]?(?>(?:\[:\^?[a-z]++:\]|\\.|[^\]\\])*)\]|\\."
 # Finds what Oniguruma, which is Logstash's engine, spells in its own way. Every other escape and character class is
 # matched too, but only so that it is skipped.

@@ -113,4 +113,4 @@ def test_captures_are_named_as_in_logstash(pattern, fields, shortcuts):
 
 
 def test_later_definitions_in_a_list_replace_earlier_ones():
-    assert grok("%{A}%{B}", extend=["A a\nB b", {"B": "c"}]) == "(?:a)(?:c)"
+    assert grok("%{A}%{B}", extend=["# mine\rA a\nB b", {"B": "c"}]) == "(?:a)(?:c)"
