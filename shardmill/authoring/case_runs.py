@@ -31,7 +31,6 @@ class CaseResult:
 
 
 def run_case(case: RuleTestCase, program: Program, source: Source, event_budget: float) -> CaseResult:
-    source = ByteSource.reading_like(source)
     if case.gives_events:
         time = None if source.time == RUNTIME_TIME else source.time  # Only a container's own lines have that time.
         source = ByteSource(format="jsonl", time=time, origin=source.origin)
@@ -42,7 +41,8 @@ def run_case(case: RuleTestCase, program: Program, source: Source, event_budget:
     except InvalidInput as error:
         return CaseResult([Difference(f"the input cannot be read: {error.cause}")], [])
     if not previews:
-        advice = "; CSV text begins with its header" if source.format == "csv" and not source.columns else ""
+        as_file = ByteSource.reading_like(source)
+        advice = "; CSV text begins with its header" if as_file.format == "csv" and not as_file.columns else ""
         return CaseResult([Difference(f"the input holds no record{advice}")], [])
     return CaseResult([*_event_differences(case, previews), *_count_differences(case, previews)], previews)
 
