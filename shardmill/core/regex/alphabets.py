@@ -50,12 +50,12 @@ class Alphabet:
         listed, others = self._ranges(members), self._ranges(self.everything & ~members)
         if not listed:
             return r"[^\s\S]"
-        return f"[^{''.join(others)}]" if 0 < len(others) < len(listed) else f"[{''.join(listed)}]"
+        return f"[^{''.join(others)}]" if 0 < len(others) <= len(listed) else f"[{''.join(listed)}]"
 
     def _ranges(self, members: int) -> list[str]:
         runs = _RUN_OF_ONES.finditer(f"{members:b}"[::-1])
         ends = ((self._characters[run.start()], self._characters[run.end() - 1]) for run in runs)
-        return [f"{_escaped(first)}-{_escaped(last)}" for first, last in ends]
+        return [_escaped(first) + f"-{_escaped(last)}" * (first != last) for first, last in ends]
 
 
 ASCII = Alphabet()
