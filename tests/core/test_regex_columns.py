@@ -12,13 +12,13 @@ from shardmill.rules.functions.grok_library import PATTERNS
 from shardmill.rules.runtime.patterns import compile_pattern
 from tests.rules.support import as_one_text
 
-ATOMS = [*"aaabbA .é", "k", "ſ", "中", r"\n", r"\0", "[^a]", "[ab]", "[a-é]", r"[^\W\d]", r"[\s\S]", r"[^\n]"]
+ATOMS = [*"aaabbA .é", "k", "ſ", "中", r"\n", r"\v", "[^a]", "[ab]", "[a-é]", r"[^\W\d]", r"[\s\S]", r"[^\n]"]
 ATOMS += [r"\S", r"\s", r"\w", r"\W", r"\d", r"\D"]
 ANCHORS = ["^", "$", r"\b", r"\B", r"\A", r"\Z", "(?<=a)", r"(?<!\S)", r"(?<![^b]\n)", r"\1", r"(?a:\b)"]
 REPEATS = ["", "", "", "*", "+", "?", "*?", "+?", "??", "*+", "++", "{1,2}", "{2}", "{2,}", "{2,}?", "{1,3}?", "{0}"]
 OPENINGS = ["(", "(", "(", "(?:", "(?=", "(?!", "(?>", "(?i:", "(?s:", "(?m:", "(?-i:"]
 FLAGS = ["", "", "", "(?i)", "(?m)", "(?s)", "(?a)"]
-CHARACTERS = ["ab", "aabA 1\n", "aabA 1\n\r\x1c_k", "aab 1\néÉKſs中٣\u0301\xa0😀\U00031350"]
+CHARACTERS = ["ab", "aabA 1\n", "aabA 1\n\r\0\x1c_k", "aab 1\néÉKſs中٣\u0301\xa0😀\U00031350"]
 
 
 def pattern_text(chance, depth=3):
@@ -115,7 +115,7 @@ def test_a_long_quoted_string_does_not_exhaust_the_stack():
 @pytest.mark.parametrize(
     ("pattern", "text"),
     [
-        pytest.param("(b)", "a\0b", id="separator"),
+        pytest.param("(b)", "a\vb", id="separator"),
         pytest.param("(b)", "\ud800b", id="surrogate"),
         pytest.param("(b)", "a" * 40_000 + "b", id="length"),
         pytest.param(r"^(?:a+)+$|(b)", "a" * 19 + "b", id="steps"),

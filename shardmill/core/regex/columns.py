@@ -7,13 +7,11 @@ one substitution rewrites each of them as its groups, which one `split` then tak
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import compress
-from operator import not_
 from typing import Any, Literal, NamedTuple
 
 from shardmill.core.columns import Lines
+from shardmill.core.cpu_budget import off_budget
 from shardmill.core.regex.alphabets import ASCII, Alphabet
 from shardmill.core.regex.syntax import UNKNOWN_SYNTAX, required_groups
 from shardmill.core.regex.translation import Translation
@@ -26,6 +24,8 @@ _STEPS_FOR_A_TEXT = 100_000
 _STEPS_FOR_A_POSITION = 2_000
 _MAX_BLOCKS = 64
 """Blocks of Unicode in one alphabet. Chinese takes about 25."""
+_VT = "\v"
+"""Separates texts that may hold line feeds. It is their neighbour in ASCII, so one comparison excludes both."""
 
 
 class NotByColumn(Exception):
@@ -50,16 +50,15 @@ class _Substitution(ABC):
         """Return the `width` pieces that each text is rewritten as, all in one list."""
         import pcre2
 
-        separator, joined = ("\n", texts.text) if isinstance(texts, Lines) else ("\0", "\0".join([*texts, ""]))
+        separator, joined = ("\n", texts.text) if isinstance(texts, Lines) else (_VT, _VT.join([*texts, ""]))
         step = _LONGEST_TEXT // 2
         starts = range(0, len(joined) - step, step)
         if len(joined) > MAX_LENGTH or any(joined.find(separator, at, at + step) < 0 for at in starts):
             raise NotByColumn
         try:
-            data = joined.encode()
-            if not (substitute := self._compiled(ASCII if joined.isascii() else self._alphabet_for(data), separator)):
+            if not (substitute := self._compiled(ASCII if joined.isascii() else self._alphabet_for(joined), separator)):
                 raise NotByColumn
-            pieces = substitute(data).decode().split(separator)
+            pieces = substitute(joined).split(separator)
         except (pcre2.LibraryError, UnicodeEncodeError) as error:
             raise NotByColumn from error
         pieces.pop()
@@ -67,32 +66,38 @@ class _Substitution(ABC):
             raise NotByColumn
         return pieces
 
-    def _alphabet_for(self, data: bytes) -> Alphabet:
-        if unknown := _without_known(self._alphabet)(data):
-            blocks = self._alphabet.blocks | Alphabet.blocks_of(unknown.decode())
+    def _alphabet_for(self, text: str) -> Alphabet:
+        if unknown := _without_known(self._alphabet)(text):
+            blocks = self._alphabet.blocks | Alphabet.blocks_of(unknown)
             if len(blocks) > _MAX_BLOCKS:
                 raise NotByColumn
             self._alphabet = _alphabet(blocks)
         return self._alphabet
 
-    def _compile(self, alphabet: Alphabet, separator: str) -> Callable[[bytes], bytes] | None:
+    @off_budget()  # The time that this takes is no record's fault.
+    def _compile(self, alphabet: Alphabet, separator: str) -> Callable[[str], str] | None:
         import pcre2
 
-        with suppress(pcre2.LibraryError, *UNKNOWN_SYNTAX):
-            code = pcre2.compile(f"{'' if alphabet is ASCII else '(*UTF)'}{self._source(alphabet, separator)}".encode())
-            numbers = {int(name.removeprefix("g")): number for name, number in code.groupindex.items()}
-            return partial(code.sub, self._template(numbers, separator).encode())
-        return None
+        try:
+            source = self._source(alphabet, separator)
+            # A pattern for bytes is faster, as it need not look for characters of several bytes.
+            code = pcre2.compile(source.encode() if alphabet is ASCII else source, pcre2.ASCII)
+            template = self._template({int(name[1:]): number for name, number in code.groupindex.items()}, separator)
+        except (pcre2.LibraryError, *UNKNOWN_SYNTAX):
+            return None
+        if alphabet is ASCII:
+            return lambda text: code.sub(template.encode(), text.encode()).decode()
+        return partial(code.sub, template)
 
 
 _alphabet = lru_cache(16)(Alphabet)
 
 
 @lru_cache(16)
-def _without_known(alphabet: Alphabet) -> Callable[[bytes], bytes]:
+def _without_known(alphabet: Alphabet) -> Callable[[str], str]:
     import pcre2
 
-    return partial(pcre2.compile(f"(*UTF){alphabet.exact_source()}++".encode()).sub, b"")
+    return partial(pcre2.compile(f"{alphabet.exact_source()}++").sub, "")
 
 
 class ColumnSearch(_Substitution):
@@ -212,9 +217,9 @@ def _written(template: Sequence[str | int | IfSet], numbers: Mapping[int, int], 
 
 def _rows(pieces: list[Any], width: int, matched: Sequence[str]) -> list[Any]:
     rows: list[Any] = list(zip(*[iter(pieces)] * width, strict=True)) if width else [()] * len(matched)
-    if not all(matched):
-        for place in compress(range(len(rows)), map(not_, matched)):
-            rows[place] = None
+    place = -1
+    for _ in range(0 if all(matched) else matched.count("")):
+        rows[place := matched.index("", place + 1)] = None
     return rows
 
 

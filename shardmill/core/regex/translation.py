@@ -155,11 +155,12 @@ class Translation:
 
         Each repetition of a group uses the stack of the JIT code, which a long quoted string would exhaust.
         """
+        rivals, taken = after, 0
+        for choice in choices:
+            first = self._first(choice, flags, after)
+            rivals, taken = rivals | (taken & first), taken | first
         parts = []
         for choice in choices:
-            rivals = after
-            for other in choices:
-                rivals |= 0 if other is choice else self._first(other, flags, after)
             is_run = _is_single(choice) and not self._single(choice, flags) & rivals
             parts.append(self._sequence(choice, flags, again) + "++" * is_run)
         return "|".join(parts)

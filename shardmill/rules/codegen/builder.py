@@ -21,10 +21,12 @@ def f_string(pieces: Iterable[str]) -> str:
 
 
 class Column(NamedTuple):
-    """Code that gives a value for each record of the slice. In it, `{}` stands for the column that it is made from."""
+    """Code that gives a value for each record of the slice. In it, each `{}` stands for one of the next columns."""
 
     code: str
     source: "Column | None" = None
+    wanted: "Column | None" = None
+    """Tells for which records a value is likely to be needed."""
 
 
 class CodeBuilder:
@@ -70,8 +72,8 @@ class CodeBuilder:
         name = self.column_name(column)
         if column not in self._computed:
             self._computed.add(column)
-            source = column.source and self.compute(column.source)
-            code = f"{source} and {column.code.format(source)}" if source else column.code
+            source, wanted = (each and self.compute(each) for each in (column.source, column.wanted))
+            code = f"{source} and {column.code.format(source, wanted)}" if source else column.code
             self.preamble.append(f"{name} = {code}")
         return name
 

@@ -27,8 +27,10 @@ def column_of(expr: plan.Expr, fields: Fields) -> Column | None:
             return builder.variable_columns.get(expr)
         case lowered.Storable(inner) | plan.Strict(_, inner) | plan.Bind(_, inner) | plan.Convert(_, inner):
             return column_of(inner, fields)
-        case plan.Choose(_, inner) | plan.Coalesce([inner, *_]):
-            return column_of(inner, fields)
+        case plan.Choose(_, then, otherwise):
+            return column_of(otherwise, fields) or column_of(then, fields)
+        case plan.Coalesce([first, *_]):
+            return column_of(first, fields)
         case plan.Apply(_, function, [inner]) if function is stored:
             return column_of(inner, fields)
         case lowered.IfDecoded(name, kind, then, otherwise):
@@ -43,9 +45,28 @@ def column_of(expr: plan.Expr, fields: Fields) -> Column | None:
         case lowered.Item(whole, place) if source := column_of(whole, fields):
             return Column(f"[row and row[{place}] for row in {{}}]", source)
         case lowered.ByColumn(argument, function=function) if source := column_of(argument, fields):
-            arguments = source if expr.on_demand else Column(f"{builder.constant(_as_texts)}({{}})", source)
-            return Column(f"{builder.constant(function)}({{}})", arguments)
+            if not isinstance(argument.value, plan.RawField | lowered.Decoded):
+                source = Column(f"{builder.constant(_as_texts)}({{}})", source)
+            return Column(
+                f"{builder.constant(function)}({{}}, {{}})", source, None if expr.on_demand else fields.reaching
+            )
     return None
+
+
+def records_where(test: plan.Expr, fields: Fields, holds: bool = True) -> Column | None:
+    """Return a column that tells for which records a test is likely to hold, or else not to hold."""
+    match test:
+        case plan.Not(inner):
+            return records_where(inner, fields, not holds)
+        case plan.Strict(_, inner) | plan.Choose(otherwise=inner):
+            return records_where(inner, fields, holds)
+        case plan.Compare(_, ["is not"], [lowered.ByColumn() as match, plan.NONE]) if rows := column_of(match, fields):
+            column = Column(f"[type(row) is {fields.builder.constant(tuple)} for row in {{}}]", rows)
+        case lowered.ByColumn(on_demand=True) if results := column_of(test, fields):
+            column = results
+        case _:
+            return None
+    return column if holds else Column("[not each for each in {}]", column)
 
 
 def _as_texts(values: Sequence[object]) -> Sequence[object] | None:

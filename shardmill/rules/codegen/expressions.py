@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec import Raw
+
 from shardmill.rules.codegen.builder import f_string
 from shardmill.rules.codegen.columns import column_of
 from shardmill.rules.codegen.fields import Fields
@@ -65,7 +67,8 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
         case plan.Choose():
             choices = []
             while isinstance(expr, plan.Choose):  # A flat chain, because Python limits the nesting of brackets.
-                choices.append(f"{code_of(expr.then, fields)} if {code_of(expr.condition, fields)} else ")
+                if (condition := code_of(expr.condition, fields)) != "False":
+                    choices.append(f"{code_of(expr.then, fields)} if {condition} else ")
                 expr = expr.otherwise
             return f"({''.join(choices)}{code_of(expr, fields)})"
         case plan.Has(names):
@@ -84,11 +87,14 @@ def code_of(expr: plan.Expr, fields: Fields) -> str:
             tests = " or ".join(f"({value} := {code_of(operand, fields)}) is not None" for operand in operands)
             return f"({value} if {tests} else None)"
         case plan.Logic(operator, operands):
-            return f"({f' {operator} '.join(code_of(operand, fields) for operand in operands)})"
+            codes = [code_of(operand, fields) for operand in operands]
+            return "False" if set(codes) == {"False"} else f"({f' {operator} '.join(codes)})"
         case plan.Not(operand):
             return f"(not {code_of(operand, fields)})"
         case plan.Compare(_, ["is" | "is not" as test], [plan.Read(name), plan.Constant(None)]):
             return fields.has(name) if test == "is not" else f"(not {fields.has(name)})"
+        case plan.Compare(_, ["=="], [plan.RawField(name), plan.Constant(Raw())]) if not fields.may_be_raw(name):
+            return "False"
         case plan.Compare(site, operators, [first, *others]):
             rest = "".join(f" {each} {code_of(other, fields)}" for each, other in zip(operators, others, strict=True))
             return f"({builder.at(site)}({code_of(first, fields)}){rest})"
@@ -108,11 +114,16 @@ def _by_column(expr: lowered.ByColumn, fields: Fields) -> str:
     if not ((column := column_of(expr, fields)) and column.source):
         return f"({argument} is {value} and {plain})"
     results = builder.column_name(column) if expr.on_demand else builder.compute(column)
-    result = f"({builder.constant(expr.note_use)}(None) or {results}[index])"
+    result, tests = builder.fresh(), [results]
     if isinstance(read := expr.argument.value, plan.Read) and fields.is_unsplit_line(read.name):
-        return f"({result} if {results} else {argument} is {value} and {plain})"
-    is_ready = f"{results} and {value} == {builder.column_name(column.source)}[index]"
-    return f"({result} if {argument} is {value} and {is_ready} else {plain})"
+        plain = f"{argument} is {value} and {plain}"
+    else:
+        tests = [f"{argument} is {value}", results, f"{value} == {builder.column_name(column.source)}[index]"]
+    if column.wanted:
+        tests.append(f"({result} := {results}[index]) is not False")
+    else:
+        result = f"{results}[index]"
+    return f"(({builder.constant(expr.note_use)}(None) or {result}) if {' and '.join(tests)} else {plain})"
 
 
 def _concatenation(operands: Sequence[plan.Expr], fields: Fields) -> str:

@@ -83,6 +83,8 @@ class Fields:
     """The event came in as a dict of `run.slice`."""
     dict_columns: dict[str, Column | None] = field(default_factory=dict)
     """What the fields that have been put into `e` are likely to be for each record."""
+    reaching: Column | None = None
+    """Tells which records are likely to get to this point, if a test on the way has a column."""
 
     @property
     def has_known_names(self) -> bool:
@@ -130,6 +132,9 @@ class Fields:
 
     def may_have(self, name: str) -> bool:
         return self.slots is None or self._slot(name) is not None
+
+    def may_be_raw(self, name: str) -> bool:
+        return self.slots is None or (self._slot(name) or MISSING).raw
 
     def read(self, name: str) -> Slot:
         """Return an expression for a field's text."""
@@ -266,6 +271,8 @@ class Fields:
     def join(self, branches: Sequence[tuple["Fields", list[str]]]) -> None:
         """Become the event after some branches. Code is added to each, so that all leave it in the same variables."""
         self.may_have_missed = any(fields.may_have_missed for fields, _ in branches)
+        if len(branches) == 1:
+            self.reaching = branches[0][0].reaching
         shapes = [fields.slots for fields, _ in branches if fields.slots is not None]
         names = list(dict.fromkeys(name for shape in shapes for name in shape))
         conditional = max((len(fields.order) - len(fields.slots or ()) for fields, _ in branches), default=0)

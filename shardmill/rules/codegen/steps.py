@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from shardmill.rules.codegen import stores
 from shardmill.rules.codegen.builder import CodeBuilder
+from shardmill.rules.codegen.columns import records_where
 from shardmill.rules.codegen.expressions import code_for_variable, code_of
 from shardmill.rules.codegen.fields import Fields
 from shardmill.rules.codegen.order import name_lists_of
@@ -190,7 +191,9 @@ class StepWriter:
             is_last = number == len(step.branches)
             always = condition is plan.TRUE
             with nullcontext() if always else self._builder.block(f"if ({code_of(condition, fields)}):"):
-                self._sequence(flatten(branch), replace(fields.fork(), borrowed=fields.borrowed or not is_last), place)
+                inner = replace(fields.fork(), borrowed=fields.borrowed or not is_last)
+                inner.reaching = records_where(condition, fields) or fields.reaching
+                self._sequence(flatten(branch), inner, place)
             if not is_last:
                 self._builder.lines += restore
 
@@ -201,8 +204,10 @@ class StepWriter:
         headers = [headers[0].removeprefix("el"), *headers[1:], "else:"]
         bodies: list[list[str]] = []
         survivors = []
-        for branch in (*(branch for _, branch in step.branches), step.otherwise):
-            inner = fields.fork()
+        reaching = [records_where(condition, fields) for condition, _ in step.branches]
+        reaching.append(records_where(step.branches[0][0], fields, holds=False))
+        for branch, records in zip((*(branch for _, branch in step.branches), step.otherwise), reaching, strict=True):
+            inner = replace(fields.fork(), reaching=records or fields.reaching)
             bodies.append([])
             with self._builder.writing_to(bodies[-1]):
                 if self._sequence(flatten(branch), inner, place):

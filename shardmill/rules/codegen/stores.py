@@ -20,6 +20,8 @@ from shardmill.rules.runtime.key_order import KeyOrder, move_to_end, without
 from shardmill.rules.runtime.run import Run
 from shardmill.rules.runtime.values import store, stored
 
+_BOOLEANS = (stored(False), stored(True))
+
 
 class Collision(NamedTuple):
     """A name that an extraction gives, and that the event may have already."""
@@ -76,7 +78,8 @@ def _storable(site: CallSite, value: plan.Expr, fields: Fields) -> Slot:
         longest = builder.constant(limits.MAX_TEXT_LENGTH)
         with builder.block(f"if type({text}) is not str or not {text}.isascii() or len({text}) > {longest}:"):
             is_number = f"type({text}) in {builder.constant((int, float))}"
-            converted = f"f'{{{text}}}' if {is_number} else {builder.constant(stored)}({text})"
+            others = f"{builder.constant(_BOOLEANS)}[{text}] if {text} is True or {text} is False"
+            converted = f"f'{{{text}}}' if {is_number} else {others} else {builder.constant(stored)}({text})"
             builder.add(f"{text} = ({builder.at(site)}{converted})")
     return Slot(text, optional=True, column=column_of(value, fields))
 

@@ -12,12 +12,15 @@ class ByColumn(Expr):
 
     argument: Bind
     plain: Expr
-    function: Callable[[Sequence[Any]], Sequence[object] | None]
-    """Takes an argument for each record, and returns a result for each, or None to leave the slice to `plain`."""
+    function: Callable[[Sequence[Any], Sequence[object] | None], Sequence[object] | None]
+    """Takes an argument for each record, and returns a result for each, or None to leave the slice to `plain`.
+
+    It may also be told which records want a result. It may give False for the others.
+    """
     note_use: Callable[[None], None]
     """Is called for each of those results that the loop uses."""
     on_demand: bool = False
-    """`function` saves no time itself, and takes any values. Otherwise it takes texts."""
+    """`function` saves no time itself, so it runs only if another one needs its results."""
 
 
 @node

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from operator import is_
-from typing import Any
+from typing import Any, TypeVar
 
-from shardmill.rules.ir.plan import Block, Constant, Given, Node, Step
+from shardmill.rules.ir.plan import Block, Constant, Expr, Given, Node, Step
+
+N = TypeVar("N", Step, Expr)
 
 
 def walk(item: object) -> Iterator[Node]:
@@ -21,7 +23,7 @@ def walk(item: object) -> Iterator[Node]:
             waiting += reversed(item.values() if isinstance(item, dict) else item)
 
 
-def rewrite(script: Step, change: Callable[[Node, Any], Node]) -> Step:
+def rewrite(script: N, change: Callable[[Node, Any], Node]) -> N:
     """Return a plan in which each node is replaced by `change(original, rebuilt)`, from the innermost outwards.
 
     `rebuilt` is the original with the nodes inside it already replaced. It is the original itself if none changed.
@@ -39,7 +41,7 @@ def rewrite(script: Step, change: Callable[[Node, Any], Node]) -> Step:
             return item
         return dict(zip(item, new, strict=True)) if type(item) is dict else type(item)(new)
 
-    rewritten: Step = visit(script)
+    rewritten: N = visit(script)
     return rewritten
 
 

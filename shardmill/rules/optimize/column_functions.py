@@ -2,14 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from shardmill.core.columns import Lines
+from shardmill.rules.codegen.builder import CodeBuilder
+from shardmill.rules.codegen.expressions import code_of
+from shardmill.rules.codegen.fields import Fields
 from shardmill.rules.ir import lowered, plan
-from shardmill.rules.ir.plan import CallSite, Expr
+from shardmill.rules.ir.plan import CallSite, Expr, Node, Step
+from shardmill.rules.ir.traversal import rewrite, walk
 from shardmill.rules.optimize.learning import Backoff
 
+_MAX_FUNCTIONS = 32
+"""Each keeps its results for a whole slice, so the further patterns of a long script run record by record."""
 _SAMPLE = 32
+_CHEAP = (
+    *(plan.Read, plan.Constant, plan.Variable, plan.Bind, plan.Strict),
+    *(plan.Compare, plan.Logic, plan.Not, plan.Choose, plan.Coalesce),
+)
+"""The nodes of a test that may run ahead. They call no function, so records that never reach the test lose little."""
 _Compute = Callable[[Sequence[Any]], Sequence[object]]
 
 
@@ -21,14 +34,19 @@ class _ColumnFunction:
         self.uses: list[None] = []
         """Generated code appends to this, which is the fastest way for it to count."""
 
-    def __call__(self, values: Sequence[Any]) -> Sequence[object] | None:
+    def __call__(self, values: Sequence[Any], wanted: Sequence[object] | None) -> Sequence[object] | None:
         self._backoff.misses += self._computed - len(self.uses)
         self._computed = 0
         self.uses.clear()
         if self._backoff.allows(len(values)):
             with suppress(Exception):  # The loop then computes each result, and reports any error.
-                return self._once_for_each_text(values)
+                return self._for_some(values, wanted) if wanted else self._once_for_each_text(values)
         return None
+
+    def _for_some(self, values: Sequence[Any], wanted: Sequence[object]) -> Sequence[object]:
+        chosen = list(compress(values, wanted))
+        results = iter(self._once_for_each_text(chosen))
+        return [next(results) if is_wanted else False for is_wanted in wanted]
 
     def _once_for_each_text(self, values: Sequence[Any]) -> Sequence[object]:
         self._computed = len(values)
@@ -56,3 +74,43 @@ def apply_ahead(site: CallSite, function: Callable[[Any], object], argument: Exp
     value, whole = plan.Variable(), _ColumnFunction(lambda values: list(map(function, values)), tolerated=0.4)
     plain = plan.Apply(site, function, [value])
     return lowered.ByColumn(plan.Bind(value, argument), plain, whole, whole.uses.append, on_demand=True)
+
+
+def choose_columns(script: Step) -> Step:
+    """The pass that limits the column functions, and runs tests ahead to tell which records need them."""
+    tests: list[Expr] = []
+    functions: list[Node] = []
+    guards = 0
+    for node in walk(script):
+        if isinstance(node, plan.Switch | plan.Fork):
+            tests += (test for test, _ in node.branches)
+        elif isinstance(node, lowered.ByColumn):
+            functions.append(node)
+            guards = len(tests)
+    ahead, extra = set(tests[: min(guards, _MAX_FUNCTIONS)]), set(functions[_MAX_FUNCTIONS:])
+
+    def change(original: Node, node: Any) -> Node:
+        if original in extra:
+            return plan.Strict([node.argument], node.plain)
+        return _test_ahead(node) if original in ahead else node
+
+    return rewrite(script, change) if functions else script
+
+
+def _test_ahead(test: Expr) -> Expr:
+    nodes, text = list(walk(test)), plan.Variable()
+    names = {node.name for node in nodes if isinstance(node, plan.Read)}
+    bound = {node.variable for node in nodes if isinstance(node, plan.Bind)}
+    is_closed = all(node in bound for node in nodes if isinstance(node, plan.Variable))
+    if len(names) != 1 or not is_closed or not all(isinstance(node, _CHEAP) for node in nodes):
+        match test:  # SPL puts the usual form of a test last, after one for JSON nulls.
+            case plan.Not(operand):
+                return plan.Not(_test_ahead(operand))
+            case plan.Choose(otherwise=otherwise):
+                return replace(test, otherwise=_test_ahead(otherwise))
+        return test
+    plain = rewrite(test, lambda _, node: text if isinstance(node, plan.Read) else node)
+    builder = CodeBuilder()
+    builder.add(f"def test(texts): return [({code_of(plain, Fields(builder))}) for {builder.local(text)} in texts]")
+    function = _ColumnFunction(builder.load("test"), tolerated=0.75)
+    return lowered.ByColumn(plan.Bind(text, plan.Read(*names)), plain, function, function.uses.append, on_demand=True)

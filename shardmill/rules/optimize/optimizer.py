@@ -8,6 +8,7 @@ from shardmill.rules.ir.plan import Constant, Node, Step
 from shardmill.rules.ir.syntaxes import JsonSyntax, PairSyntax
 from shardmill.rules.ir.traversal import rewrite, sees_event, walk
 from shardmill.rules.optimize.caching import Cacheable, ResultCache, mark_cacheable
+from shardmill.rules.optimize.column_functions import choose_columns
 from shardmill.rules.optimize.json_layouts import JsonLayouts
 from shardmill.rules.optimize.json_selection import lower_selections
 from shardmill.rules.optimize.json_shapes import NestedField, Shapes
@@ -34,7 +35,7 @@ class Optimizer:
     def __init__(self, script: Step, *, enabled: bool, shows_order: bool) -> None:
         """Unless it is `enabled`, the plan is left as it is and has no learners."""
         if enabled:
-            script = lower_selections(lower_regexes(script))
+            script = lower_selections(choose_columns(lower_regexes(script)))
         nodes = list(walk(script))
         has_variants = enabled and len(nodes) <= _MAX_NODES_FOR_VARIANTS
         self._script = mark_cacheable(script) if has_variants else script

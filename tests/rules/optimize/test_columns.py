@@ -22,7 +22,14 @@ SCRIPTS = {
     "selected JSON": f"e_set('to', json_select(v('j'), 'to'))\ne_drop_fields('j')\n{MASK.format('to')}",
     "dict": f"e_pack_fields('all', include='j')\n{MASK.format('m')}",
     "changed value": f"e_if(regex_match(v('m'), '7'), e_set('m', str_upper(v('m'))))\n{MASK.format('m')}",
+    "branches": f"""e_switch(regex_match(v('m'), '=1'), {MASK.format("m")}, regex_match(v('m'), r'=[2-5]'),
+        e_regex('m', r'=(?P<n>\\d+)'), default=e_regex('m', r'@(?P<host>.+)'))""",
+    "filter on a changed value": f"""e_if(regex_match(v('m'), '7'), e_set('m', str_replace(v('m'), '7', '1')))
+e_keep(op_in(v('m', default=''), '=1'))
+{MASK.format("m")}""",
     "parse-regexp": r"* | where m != '' | parse-regexp m, '(\w+)=(\d*)(ms)?' as k, n, u",
+    "SPL masks": r"* | extend m = regexp_replace(m, '@', '-') | extend m = regexp_replace(m, '\d', '')",
+    "SPL filter": r"* | where m like '%=1%' | parse-regexp m, '(\w+)=(\d*)' as k, n",
     "SPL functions": r"""* | extend m = regexp_replace(m, '\w+@(\w+)', '*@$1'), n = regexp_extract(m, '=(\d+)|(to)', 1)
         | where regexp_like(m, '\d') or try(regexp_extract(m, 'x', 3)) is null""",
 }
@@ -30,7 +37,7 @@ SCRIPTS = {
 
 def make_events(chance, odd_share):
     """Some slices repeat their texts and others do not."""
-    odd = ["", "-", "é=7 to=中文@例", "a=\nb=1", "a=1\0to=x@y", "n=ms", "a=1 " * 9000]
+    odd = ["", "-", "é=7 to=中文@例", "a=\nb=1", "a=1\vto=x@y", "n=ms", "a=1 " * 9000]
     odd = odd[: chance.choice([4, 4, len(odd)])]
     events, choices = [], chance.choice([3, 1000])
     for _ in range(60):
@@ -56,7 +63,7 @@ def in_lines(program, events):
 
 
 def in_json(program, events):
-    return run_json_lines(program, as_json_lines([*events, {"m": 12}, {"j": None}]), CONTEXT)
+    return run_json_lines(program, as_json_lines([*events, {"m": 12}, {"m": None}, {"j": None}]), CONTEXT)
 
 
 def in_dicts(program, events):
@@ -108,11 +115,24 @@ def test_a_repeated_text_is_matched_once(sizes):
     assert sizes == [2]
 
 
+def test_a_pattern_is_matched_only_on_the_records_that_pass_the_test_before_it(sizes):
+    program = compile_rules("e_keep(op_in(v('m'), '77'))\ne_regex('m', r'(?P<n>\\d)')")
+    outcome = program.run_columns({"m": list(map(str, range(1000)))}, CONTEXT)
+    assert sizes == [len(outcome.targets["default"])] == [19]
+
+
 def test_a_pattern_that_few_records_reach_is_left_to_them(sizes):
-    program = compile_rules("e_keep(v('m') == '7')\ne_regex('m', r'(?P<n>\\d)')")
+    program = compile_rules("e_keep(ct_int(v('m')) == 7)\ne_regex('m', r'(?P<n>\\d)')")
     outcomes = [program.run_columns({"m": list(map(str, range(1000)))}, CONTEXT) for _ in range(20)]
     assert 0 < len(sizes) <= 5
     assert {summary(outcome)[0]["default"] for outcome in outcomes} == {b'{"m":"7","n":"7"}\n'}
+
+
+def test_only_so_many_patterns_of_a_long_script_keep_a_column(sizes):
+    script = "\n".join(f"e_set('m', regex_replace(v('m'), '{n}$', '{n + 1}'))" for n in range(100))
+    outcome = compile_rules(script).run_columns({"m": ["0", "x"]}, CONTEXT)
+    assert summary(outcome)[0]["default"] == b'{"m":"100"}\n{"m":"x"}\n'
+    assert len(sizes) == 32
 
 
 def test_lines_are_split_only_if_a_rule_needs_one():
