@@ -28,6 +28,8 @@ def parse_event(line: bytes | str) -> Event:
         try:
             event: Event = dict(decode_event(data))
         except DecodeError as error:
+            if not data.rstrip().endswith(b"}"):  # A line that was cut short is the usual fault, and has no repair.
+                raise
             data = repaired(data.decode()).encode()
             event = _decode_repaired(data, error)
         if b"\n" in data.rstrip():

@@ -142,7 +142,7 @@ class JsonLines(Text):
         """All parts other than a line with exactly one valid object."""
         yield from other_than_objects(parts)
         yield from compress(count(), map(not_, map(bytes.endswith, parts, repeat(b"\n"))))
-        if not all(map(bytes.isascii, parts)):
+        if not b"".join(parts).isascii():
             yield from super()._doubtful(parts)
 
     def _checked(self, record: bytes) -> bytes:
