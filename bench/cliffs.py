@@ -29,7 +29,7 @@ import yaml
 
 from bench.compare import chosen_workloads
 from bench.measure import SHARDMILL, WORK, machine
-from bench.workloads import Workload, events_in, input_for, write_job
+from bench.workloads import Workload, input_for, write_job
 
 HERE = Path(__file__).parent
 _START_UP_LINES = 200
@@ -266,12 +266,12 @@ def main() -> None:
         metavar="NAME",
         help=", ".join(VARIATIONS),
     )
-    parser.add_argument("--megabytes", type=int, default=20, help="of input for each run; more gives steadier ratios")
+    parser.add_argument("--events", type=int, default=60_000, help="of input for each run; more gives steadier ratios")
     parser.add_argument("--parallel", type=int, default=os.cpu_count(), help="how many workloads run at a time")
     options = parser.parse_args()
     suite = options.suite.resolve()
     workloads = chosen_workloads(suite, suite, options.workloads)
-    inputs = [input_for(each, suite, events_in(suite, each.kind, options.megabytes)) for each in workloads]
+    inputs = [input_for(each, suite, options.events) for each in workloads]
     print(f"{machine()}\n\n| Workload | Plain, µs | {' | '.join(options.variations)} |")
     print(f"|---{'|--:' * (len(options.variations) + 1)}|")
     results = {}
