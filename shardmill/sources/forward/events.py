@@ -2,11 +2,14 @@
 
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgpack
+import msgspec
 from msgspec import Raw
+from msgspec.msgpack import Ext
 
 from shardmill.sources.forward.framing import bytes_in, is_array, parts_of
 from shardmill.sources.listening.records import malformed
@@ -19,13 +22,6 @@ _GROUP_MARKERS = (2**32 - 1, 2**32 - 2)
 _INVALID = (ValueError, TypeError, OverflowError, RecursionError, struct.error, msgpack.OutOfData, Refused)
 
 
-def _extension(code: int, data: bytes) -> object:
-    """Type 0 is a time, as seconds and nanoseconds."""
-    if code:
-        raise ValueError
-    return _EVENT_TIME.unpack(data)
-
-
 def _as_text(value: object) -> str:
     """Older senders write text as binary. Invalid bytes stay, and fail the record when it is decoded."""
     if not isinstance(value, bytes):
@@ -33,11 +29,26 @@ def _as_text(value: object) -> str:
     return value.decode(errors="surrogateescape")
 
 
-def _with_text_keys(pairs: list[tuple[object, object]]) -> dict[object, object]:
+def _as_object(pairs: list[tuple[object, object]]) -> dict[object, object]:
     return {_as_text(key) if isinstance(key, bytes) else key: value for key, value in pairs}
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_as_text).encode
+def _values(depth: int) -> Any:
+    scalar = str | int | float | bool | None
+    return scalar | list[_values(depth - 1)] | dict[str, _values(depth - 1)] if depth else scalar  # type: ignore[misc]
+
+
+# msgspec is several times faster, but would write binary as base64. So it takes only the records that hold none.
+_decode_usual = msgspec.msgpack.Decoder(tuple[Any, dict[str, _values(4)]]).decode  # type: ignore[misc]
+_encode_usual: Callable[[object], bytes] = msgspec.json.Encoder().encode
+_decode_any = partial(
+    msgpack.unpackb, strict_map_key=False, unicode_errors="surrogateescape", object_pairs_hook=_as_object
+)
+_as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_as_text).encode
+
+
+def _encode_any(event: object) -> bytes:
+    return _as_json(event).encode(errors="surrogateescape")
 
 
 def events_in(requests: bytes) -> Iterator[bytes]:
@@ -51,7 +62,7 @@ def events_in(requests: bytes) -> Iterator[bytes]:
         except _INVALID:
             yield malformed(f"the request is not a tag of at most {_LONGEST_TAG:,} bytes followed by entries", request)
             continue
-        text = _as_text(name)
+        text = name.decode(errors="backslashreplace")
         for entry in entries:
             try:
                 yield _event(text, entry)
@@ -84,22 +95,20 @@ def _values_in(data: bytes, *, in_array: bool = False) -> Iterator[bytes]:
 
 
 def _event(tag: str, entry: bytes) -> bytes:
-    time, record = msgpack.unpackb(
-        entry,
-        strict_map_key=False,
-        unicode_errors="surrogateescape",
-        ext_hook=_extension,
-        object_pairs_hook=_with_text_keys,
-    )
-    seconds, nanoseconds = _time_of(time[0] if isinstance(time, list) and time else time)
+    try:
+        (time, record), encode = _decode_usual(entry), _encode_usual
+    except (ValueError, RecursionError):
+        (time, record), encode = _decode_any(entry), _encode_any
+    seconds, nanoseconds = _time_of(time)
     if seconds in _GROUP_MARKERS:
         return b""
-    event = {"__time__": str(seconds), "__time_ns_part__": str(nanoseconds), "__tag__": tag, **record}
-    return _encode(event).encode(errors="surrogateescape")
+    return encode({"__time__": str(seconds), "__time_ns_part__": str(nanoseconds), "__tag__": tag, **record})
 
 
 def _time_of(time: Any) -> tuple[int, int]:
     """Fluent Bit may put the time into an array, followed by metadata."""
-    if isinstance(time, tuple):
-        return time
+    if isinstance(time, list):
+        time, *_ = time
+    if isinstance(time, Ext | msgpack.ExtType) and time.code == 0:
+        return _EVENT_TIME.unpack(time.data)
     return int(time // 1), int(time % 1 * 1_000_000) * 1000

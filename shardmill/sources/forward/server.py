@@ -11,8 +11,9 @@ from msgspec import Raw
 from msgspec.msgpack import encode
 
 from shardmill.sources.forward.framing import Framer, bytes_in, parse_request, parts_of, uncompressed
+from shardmill.sources.listening.connections import Stream
 from shardmill.sources.listening.reports import Refused
-from shardmill.sources.listening.server import Server, Stream
+from shardmill.sources.listening.server import Server
 
 _LARGEST_PING = 4 << 10
 _NO_KEY = "the shared key is missing or wrong"
@@ -50,7 +51,6 @@ class _Session:
                 if not self._is_known and framer.held > _LARGEST_PING:
                     raise Refused(_NO_KEY)
                 await hold(framer.held)
-                await stream.drain()
         if framer.held:
             raise Refused("the connection ended within a request")
 
@@ -60,7 +60,7 @@ class _Session:
             self._greet(requests.pop(0))
         run = b"".join(requests)
         # Most senders of single events ask for nothing, so their requests need not be looked at one by one.
-        if b"chunk" in run or b"compressed" in run:
+        if len(requests) == 1 or b"chunk" in run or b"compressed" in run:
             for request in requests:
                 if not await self._store(request):
                     return False

@@ -2,14 +2,21 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from msgspec import DecodeError, Raw, json
 
+from shardmill.batch import Layout, Piece
+from shardmill.core.lenient_json import repaired
 from shardmill.core.settings import BadSetting
-from shardmill.sources.listening.records import in_lists, lines_of, malformed
+from shardmill.formats.lines import Text
+from shardmill.sources.byte_source import ByteSource
+from shardmill.sources.listening.records import in_lists, kept_in, lines_of, malformed
 from shardmill.sources.listening.segments import Entry
 from shardmill.sources.listening.source import Listener
+from shardmill.sources.protocol import MessageBlock
 
 if TYPE_CHECKING:
     from shardmill.sources.listening.server import Server
@@ -53,12 +60,24 @@ class Http(Listener, frozen=True, kw_only=True):
         body = body.removeprefix(codecs.BOM_UTF8)
         if self.format != "text":
             try:
-                return in_lists(self._records_in(_decode_documents(body)))
+                return in_lists(self._records_in(_documents_in(body)))
             except (DecodeError, RecursionError) as error:
                 if self.format == "json":
                     cause = str(error).removeprefix("JSON is malformed: ") if isinstance(error, DecodeError) else None
                     return [[malformed(f"the request is not valid JSON: {cause or 'it is nested too deeply'}", body)]]
         return lines_of(body if b"\n" in body else body.replace(b"\r", b"\n"))
+
+    def unpack_messages(self, piece: Piece, data: bytes) -> Iterator[MessageBlock]:
+        """A replay reads a request that failed as a whole anew, since `format` or `records` may have been mended."""
+        if piece.layout.sent is None or self.transcoded or (body := kept_in(data.removesuffix(b"\n"))) is None:
+            return super().unpack_messages(piece, data)
+        messages = chain.from_iterable(self.messages_in(Entry(piece.layout.sent, "", body)))
+        return (MessageBlock(message + b"\n") for message in messages)
+
+    def record_format(self, layout: Layout) -> Text:
+        if self.format == "json" and not layout.messages:  # A sample file, which a preview has cut into records.
+            return ByteSource.reading_like(self).record_format(layout)
+        return super().record_format(layout)
 
     def _records_in(self, documents: Iterable[Raw]) -> Iterator[bytes]:
         for document in map(bytes, documents):
@@ -69,6 +88,15 @@ class Http(Listener, frozen=True, kw_only=True):
                 yield malformed(f"the request has no records at '{self.records}'", document)
             else:
                 yield from map(bytes, records)
+
+
+def _documents_in(body: bytes) -> list[Raw]:
+    try:
+        return _decode_documents(body)
+    except DecodeError as error:
+        with suppress(ValueError):
+            return _decode_documents(repaired(body.decode()))
+        raise error from None
 
 
 def _member(document: bytes | Raw, path: str) -> Raw:

@@ -12,6 +12,7 @@ from aiohttp import HttpVersion11, web
 from aiohttp.http import HttpProcessingError
 
 from shardmill.sources.listening.compression import decompressed, too_large
+from shardmill.sources.listening.connections import sender_of
 from shardmill.sources.listening.memory import Hold
 from shardmill.sources.listening.reports import Refused
 from shardmill.sources.listening.server import Server
@@ -73,7 +74,7 @@ class Receiver:
         return web.Response(status=status, text=reason and f"{reason}\n")
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
-        sender = (request.remote or "").removeprefix("::ffff:")
+        sender = sender_of([request.remote or ""])
         try:
             if request.method in ("GET", "HEAD") and request.path == "/health":
                 check_room(self.server)

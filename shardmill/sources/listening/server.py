@@ -7,92 +7,20 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from ssl import SSLError
-from typing import Any, cast
+from typing import Any
 
 from shardmill.errors import ShardmillError
 from shardmill.job.units import byte_count, seconds
+from shardmill.sources.listening.connections import Connection, Stream, sender_of
 from shardmill.sources.listening.memory import MessageMemory
 from shardmill.sources.listening.reports import Refused, Reports
 from shardmill.sources.listening.source import Listener
 from shardmill.sources.listening.spool import Spool
 
-_READ_BYTES = 32 << 10
 _REPORT_SECONDS = 0.25
 _HANDSHAKE_SECONDS = 10
 _QUIET_SECONDS = 0.2
 _DRAIN_SECONDS = 2
-
-StreamHandler = Callable[["Stream"], Awaitable[None]]
-
-
-def sender_of(address: Any) -> str:
-    """A socket that takes both IP versions reports an IPv4 sender as `::ffff:192.0.2.1`."""
-    return str(address[0] if address else "").removeprefix("::ffff:")
-
-
-class _Connection(asyncio.BufferedProtocol):
-    """Stands before a protocol, to note when its sender was last heard and to keep each read small."""
-
-    _buffer = memoryview(bytearray(_READ_BYTES))
-
-    def __init__(self, inner: asyncio.Protocol) -> None:
-        self._inner = inner
-        self.transport: asyncio.Transport | None = None
-        self.heard = time.monotonic()
-        self.is_lost = asyncio.Event()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        self._inner.connection_made(transport)
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._buffer
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self.heard = time.monotonic()
-        self._inner.data_received(bytes(self._buffer[:nbytes]))
-
-    def eof_received(self) -> bool | None:
-        return self._inner.eof_received()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.is_lost.set()
-        self._inner.connection_lost(None)  # Given an error, a stream would discard what it has already received.
-
-    def pause_writing(self) -> None:
-        self._inner.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._inner.resume_writing()
-
-
-class Stream:
-    """A connection of a protocol that is not HTTP."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, idle_seconds: float) -> None:
-        self.reader, self.writer, self._idle_seconds = reader, writer, idle_seconds
-        self.sender = sender_of(writer.get_extra_info("peername"))
-
-    async def read(self, *, is_expected: bool) -> bytes:
-        """Return b'' at the end. If more `is_expected`, as within a message, a long silence is the end too."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._idle_seconds if is_expected else None):
-                return await self.reader.read(4 * _READ_BYTES)
-        return b""
-
-    def write(self, data: bytes) -> None:
-        if not self.writer.is_closing():
-            self.writer.write(data)
-
-    async def drain(self) -> None:
-        """Wait while the sender does not read its answers. What it has already sent stays readable if it has gone."""
-        with suppress(ConnectionError):
-            await self.writer.drain()
-
-    @property
-    def has_ended(self) -> bool:
-        """Whether the sender has closed the connection, and all of it has been read."""
-        return self.reader.at_eof()
 
 
 class Server:
@@ -106,7 +34,7 @@ class Server:
         self.on_stop = AsyncExitStack()
         """What closes the ports. It runs before the open connections are drained."""
         self._tls = source.tls.context(job_folder) if source.tls else None
-        self._connections: set[_Connection] = set()
+        self._connections: set[Connection] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def bind(self, kind: socket.SocketKind) -> socket.socket:
@@ -137,7 +65,7 @@ class Server:
 
         self.on_stop.push_async_callback(stop_accepting)
 
-    def accept_streams(self, handle: StreamHandler, *, announces_stop: bool = False) -> None:
+    def accept_streams(self, handle: Callable[[Stream], Awaitable[None]], *, announces_stop: bool = False) -> None:
         """With `announces_stop`, senders see the connection close while the listener still reads what is under way."""
 
         def announce_stop() -> None:
@@ -148,21 +76,15 @@ class Server:
         if announces_stop:
             self.on_stop.callback(announce_stop)
 
-        async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            stream = Stream(reader, writer, self.idle_seconds)
+        async def serve(stream: Stream) -> None:
             try:
                 await handle(stream)
             except Refused as refused:
                 self.reports.refused(stream.sender, refused)
             finally:
-                writer.close()
+                stream.close()
 
-        def make_protocol() -> asyncio.Protocol:
-            return asyncio.StreamReaderProtocol(
-                asyncio.StreamReader(_READ_BYTES // 2), lambda *ends: self._start(serve(*ends))
-            )
-
-        self.accept(make_protocol)
+        self.accept(lambda: Stream(lambda stream: self._start(serve(stream)), self.idle_seconds))
 
     async def run(self, stop: asyncio.Event) -> None:
         async with self.on_stop:
@@ -226,13 +148,13 @@ class Server:
 
     def _admit(self, accepted: socket.socket, address: Any, make_protocol: Callable[[], asyncio.Protocol]) -> None:
         if self._source.admits(sender := sender_of(address)):
-            self._connections.add(connection := _Connection(make_protocol()))
+            self._connections.add(connection := Connection(make_protocol(), self._connections))
             self._start(self._serve(accepted, sender, connection))
         else:
             self.reports.refused(sender, "its address is not in 'allow'")
             accepted.close()
 
-    async def _serve(self, accepted: socket.socket, sender: str, connection: _Connection) -> None:
+    async def _serve(self, accepted: socket.socket, sender: str, connection: Connection) -> None:
         tls: dict[str, Any] = {"ssl": self._tls, "ssl_handshake_timeout": _HANDSHAKE_SECONDS} if self._tls else {}
         try:
             await asyncio.get_running_loop().connect_accepted_socket(lambda: connection, accepted, **tls)

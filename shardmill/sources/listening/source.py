@@ -180,7 +180,8 @@ class Listener(Source, frozen=True, kw_only=True):
         yield MessageBlock(found.payload())
 
     def json_lines(self, form: Text, data: bytes) -> bytes | None:
-        return data if self.format in ("json", "jsonl") and self.record_encoding == "utf-8" else None
+        is_json = self.format in ("json", "jsonl") and self.record_encoding == "utf-8"
+        return data if is_json and isinstance(form, ReceivedLines) and not form.is_sample else None
 
     def record_format(self, layout: Layout) -> Text:
-        return ReceivedLines(self.record_encoding, is_json=self.format != "text")
+        return ReceivedLines(self, layout, is_json=self.format != "text")

@@ -26,7 +26,7 @@ class Otlp(Listener, frozen=True, kw_only=True):
     format: Literal["jsonl"] = "jsonl"
     """Each record is a JSON object of its fields, in dead letters and in the input of a preview."""
     grpc_port: Port | None = None
-    """A second port, for gRPC. The usual one is 4317."""
+    """A second port, for gRPC. The usual one is 4317. Its requests can have at most 8MB."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,14 +54,14 @@ class Otlp(Listener, frozen=True, kw_only=True):
     def messages_in(self, entry: Entry) -> Iterable[list[bytes]]:
         _require_driver()
         from shardmill.formats.otlp import events_of
-        from shardmill.sources.otlp.requests import decode_request
+        from shardmill.sources.otlp.requests import decode_parts
 
         assert isinstance(entry.body, bytes)
         try:
-            request = decode_request(entry.body, entry.kind)
+            parts = decode_parts(entry.body, entry.kind)
         except RecursionError:  # In an unknown field. The listener had more of its stack left.
             return [[malformed("the request is nested too deeply", entry.body)]]
-        return in_lists(map(json.encode, events_of(request)))
+        return in_lists(json.encode(event) for part in parts for event in events_of(part))
 
 
 @cache

@@ -48,11 +48,12 @@ class Framer:
     def feed(self, data: bytes) -> None:
         """Raise `Refused` at a message without the token. `take` still gives those before it."""
         data = self._after_skipping(data) if self._skipping else data
-        self._buffer += data
-        is_long_line = self.held - len(data) > 1 << 10 and not self._needed
-        if self.held < self._needed or (is_long_line and self.held <= self._max_size and not _ENDING.search(data)):
+        size = self.held + len(data)
+        is_long_line = self.held > 1 << 10 and not self._needed
+        if size < self._needed or (is_long_line and size <= self._max_size and not _ENDING.search(data)):
+            self._buffer += data
             return
-        stream = bytes(self._buffer)
+        stream = b"".join((self._buffer, data))
         self._needed, self._buffer = 0, bytearray()
         self._buffer += stream[self._cut(stream) :]
 
@@ -98,7 +99,7 @@ class Framer:
                     return at
             elif at < lines_end:
                 end = found.start() + 1 if (found := self._find_length[has_nuls](stream, at)) else lines_end
-                self._add_lines(stream[at:end].replace(b"\0", b"\n"))
+                self._add_lines(stream[at:end].replace(b"\0", b"\n") if has_nuls else stream[at:end])
                 at = end
             elif len(stream) - at > self._max_size:
                 self._add_message(stream[at:])

@@ -7,8 +7,9 @@ import sys
 from contextlib import suppress
 from functools import lru_cache, partial
 
+from shardmill.sources.listening.connections import Stream, sender_of
 from shardmill.sources.listening.reports import Refused
-from shardmill.sources.listening.server import Server, Stream, sender_of
+from shardmill.sources.listening.server import Server
 from shardmill.sources.syslog.framing import Framer, whole_message
 from shardmill.sources.syslog.source import Syslog
 

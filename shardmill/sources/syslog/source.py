@@ -1,15 +1,15 @@
 """The settings of the `syslog` source, and how a worker turns its messages into events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from shardmill.batch import Layout
 from shardmill.core.events import Event, parse_event, text_of
 from shardmill.core.settings import BadSetting
 from shardmill.core.syslog import FIELDS, parse_syslog
-from shardmill.formats.lines import Decoded, Text
+from shardmill.formats.lines import Columns, Decoded, Text
 from shardmill.sources.listening.records import ReceivedLines, in_lists, lines_of
 from shardmill.sources.listening.segments import Entry
 from shardmill.sources.listening.source import Listener
@@ -77,8 +77,7 @@ class Syslog(Listener, frozen=True, kw_only=True):
         return ([message + sender for message in messages if message.strip()] for messages in lists)
 
     def record_format(self, layout: Layout) -> Text:
-        has_senders = self.origin and layout.messages
-        return _SyslogLines(self.record_encoding, self.format, has_senders=has_senders)
+        return _SyslogLines(self, layout)
 
 
 @cache
@@ -94,30 +93,42 @@ def _trimmed(message: bytes) -> bytes:
 
 
 class _SyslogLines(ReceivedLines):
-    def __init__(self, encoding: str, format: str, *, has_senders: bool) -> None:
-        super().__init__(encoding, is_json=False)
-        self._format, self._has_senders = format, has_senders
+    def __init__(self, source: Syslog, layout: Layout) -> None:
+        super().__init__(source, layout, is_json=False)
+        self._format, self._has_senders = source.format, source.origin and layout.messages
 
     def decode(self, data: bytes) -> Decoded:
         decoded = super().decode(data)
         if self._format == "text" and not self._has_senders:
             return decoded
-        if isinstance(decoded, dict):
-            return list(map(self._event_of, decoded["message"]))
-        return [self._event_of(text_of(event.pop("message"))) | event for event in decoded]
+        columns = decoded if isinstance(decoded, dict) else _as_columns(decoded)
+        texts = columns.pop("message", ())
+        if self._has_senders and texts:
+            # A dead letter from before `origin` was set has no sender.
+            parts = (text.rpartition(_SENDER) if _SENDER in text else (text, "", "") for text in texts)
+            texts, _, columns["__source__"] = zip(*parts, strict=True)
+        if self._format == "text":
+            return {"message": texts, **columns}
+        if self._format == "jsonl":
+            rows = zip(texts, *columns.values(), strict=True)
+            return [dict(zip(columns, row[1:], strict=True)) | parse_event(row[0]) for row in rows]
+        return _parsed(texts, columns)
 
-    def _event_of(self, text: str) -> Event:
-        sender = ""
-        if self._has_senders and _SENDER in text:
-            text, _, sender = text.rpartition(_SENDER)
-        if self._format != "syslog":
-            event: Event = parse_event(text) if self._format == "jsonl" else {"message": text}
-        elif parts := parse_syslog(text):
-            event = {name: part for name, part in zip(FIELDS, parts, strict=True) if part is not None}
-        else:
-            raise ValueError(
-                "the message begins with neither a syslog priority nor a time; 'format: text' would take it"
-            )
-        if sender:
-            event["__source__"] = sender
-        return event
+
+def _as_columns(events: list[Event]) -> Columns:
+    return {name: [text_of(event[name]) for event in events] for name in (events[0] if events else ())}
+
+
+def _parsed(texts: Sequence[str], more: Columns) -> Decoded:
+    """Return columns, which the rules take faster, unless the messages differ in which fields they have."""
+    rows: list[Any] = list(map(parse_syslog, texts))
+    if None in rows:
+        raise ValueError("the message begins with neither a syslog priority nor a time; 'format: text' would take it")
+    if not rows:
+        return []
+    found = zip(FIELDS, zip(*rows, strict=True), strict=True)
+    columns = {name: column for name, column in found if column.count(None) < len(rows)} | more
+    if not any(None in column for column in columns.values()):
+        return columns
+    events = zip(*columns.values(), strict=True)
+    return [{name: part for name, part in zip(columns, parts, strict=True) if part is not None} for parts in events]
