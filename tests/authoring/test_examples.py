@@ -16,7 +16,11 @@ FIGURES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.parent.name for path in ROOT.glob("examples/*/job.yaml")))
+# An example that listens on a port never ends, and has its test among the listeners'.
+FINITE = sorted(path.parent.name for path in ROOT.glob("examples/*/job.yaml") if not load_job(path).source.listens)
+
+
+@pytest.mark.parametrize("name", FINITE)
 def test_an_example_passes_its_cases_and_check_and_runs_as_its_preview_shows(job, shell, name):
     leftovers = shutil.ignore_patterns("out", "stores", ".shardmill")
     shutil.copytree(ROOT / "examples" / name, job.folder, ignore=leftovers, dirs_exist_ok=True)

@@ -1,5 +1,6 @@
 """Listeners through the installed command."""
 
+import shutil
 import signal
 import socket
 
@@ -9,7 +10,7 @@ from shardmill.core.settings import BadSetting
 from shardmill.job.state import read_state
 from shardmill.sources import SOURCES
 from tests.sources.listening.listeners import post
-from tests.support import free_port, numbered, text, wait_for
+from tests.support import ROOT, free_port, numbered, text, wait_for
 
 TLS = {"cert_file": "a.pem", "ca_file": "ca.pem"}
 
@@ -64,15 +65,20 @@ def test_check_and_preview_need_no_port_and_a_run_says_that_it_is_taken(job):
     assert f"cannot listen on 127.0.0.1:{port}: Address already in use" in refused.stderr
 
 
-def test_a_run_listens_without_follow_and_delivers_all_that_came_before_it_is_stopped(job):
-    job.configure(source={"type": "syslog", "port": (port := free_port())})
+def test_the_example_listens_without_follow_and_delivers_all_that_came_before_it_is_stopped(job):
+    example, port = ROOT / "examples/syslog-aggregator", free_port()
+    for name in ("job.yaml", "job.test.yaml", "rules.dsl"):
+        job.write(name, (example / name).read_text().replace("5514", str(port)))
+    job.command("test", "job.yaml")
     run = job.start("run", "job.yaml", "--workers", "1")
     run.wait_for_message("listening for syslog")
     with socket.create_connection(("127.0.0.1", port)) as connection:
-        connection.sendall(text(numbered(0, 20_000, "<13>line")).encode())
+        connection.sendall(text([*numbered(0, 20_000, "<11>line"), "<15>debug", "<14>fine"]).encode())
         assert run.stop(signal.SIGINT) == 0
-    assert sorted(job.messages()) == sorted(numbered(0, 20_000)) and "Traceback" not in run.messages
-    assert list(job.folder.glob(".shardmill/test/spool/*")) == []
+    urgent = job.events("out/urgent")
+    assert sorted(event["message"] for event in urgent) == sorted(numbered(0, 20_000))
+    assert urgent[0]["host"] == "127.0.0.1" and "Traceback" not in run.messages
+    assert list(job.folder.glob(".shardmill/*/spool/*")) == []
 
 
 def test_two_hosts_feed_one_job_whose_worker_sees_neither_spool(make_job, server, tmp_path):
@@ -86,8 +92,7 @@ def test_two_hosts_feed_one_job_whose_worker_sees_neither_spool(make_job, server
         producer.wait_for_message("listening for http")
         assert post(port, text(numbered(0, 50, host.folder.name))).status == 200
         wait_for(lambda host=host: list(server.client.scan_iter(f"*{_host_id(host)}*batch:*")))
-        producer.kill_all()
-        (host.folder / ".shardmill").rename(host.folder / "elsewhere")
+        shutil.rmtree(host.folder / ".shardmill/test/spool")
     worker.start("worker", "--concurrency", "1")
     worker.wait_for_events(100, tmp_path / "out")
     assert sorted(worker.messages(tmp_path / "out")) == sorted(numbered(0, 50, "a") + numbered(0, 50, "b"))

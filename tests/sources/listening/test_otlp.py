@@ -1,15 +1,24 @@
 import gzip
 import json
+import os
+from contextlib import suppress
+from unittest.mock import patch
 
 import grpc
 import pytest
+from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.grpc.log_exporter import OTLPLogExporter as GrpcExporter
 from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter as HttpExporter
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.resources import Resource
 
+from shardmill.formats.otlp import events_of
+from shardmill.sources.otlp import splitting
 from tests.sources.listening.listeners import otlp_request
 from tests.support import free_port
 
@@ -95,3 +104,30 @@ def test_grpc_asks_for_a_client_certificate(listen, tls, is_known, code):
     with grpc.secure_channel(f"127.0.0.1:{port}", credentials) as channel:
         assert export(channel, otlp_request([{"message": "a"}])) == code
     assert listener.messages == ["a"] * is_known
+
+
+def events_or_none(parts):
+    with suppress(ValueError, DecodeError):
+        return [event for part in parts() for event in events_of(LogsData.FromString(part))]
+
+
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)))
+@given(
+    st.lists(st.lists(st.integers(0, 6), max_size=3), min_size=1, max_size=3),
+    st.sampled_from([10, 40, 150]),
+    st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255)), max_size=1),
+)
+def test_a_request_gives_the_same_events_when_it_is_split_and_damage_is_still_noticed(shape, part_bytes, edits):
+    request = LogsData()
+    for counts in shape:
+        of_resource = request.resource_logs.add(schema_url=f"{counts}")
+        for count in counts:
+            records = [{"severity_text": f"record {number}", "flags": 1} for number in range(count)]
+            of_resource.scope_logs.add(scope={"name": f"{count}"}, log_records=records)
+    body = bytearray(request.SerializeToString())
+    for place, byte in edits:
+        body[place % len(body)] = byte
+    with patch.object(splitting, "_PART_BYTES", part_bytes):
+        split = events_or_none(lambda: splitting.split_request(bytes(body)))
+    # Splitting also refuses groups, a kind of field that OTLP does not have.
+    assert split == events_or_none(lambda: [bytes(body)]) or (edits and split is None)

@@ -5,7 +5,9 @@ import json
 from contextlib import closing
 
 import pytest
+from redis import RedisError
 
+from shardmill.batch import REPLAY
 from shardmill.sources.listening import segments, spool
 from shardmill.testing.stepped_job import SteppedJob
 from tests.support import wait_for
@@ -68,6 +70,13 @@ def test_a_segment_stays_until_its_last_batch_is_committed(server, tmp_path):
     assert not job.look().batches and not path.exists()
 
 
+def test_a_request_that_failed_whole_is_replayed_once_the_setting_is_mended(server, run, tmp_path):
+    write_segment(tmp_path, [[{"n": 1}, {"n": 2, "x": float("nan")}, 3]])
+    assert "no records at 'typo'" in run(format="json", records="typo").dead_letters[0].reason
+    replay = SteppedJob(server.url, "test", tmp_path, SECTION | {"format": "json", "records": "n"}, lane=REPLAY).run()
+    assert replay.numbers == [1, 2] and [letter.record for letter in replay.dead_letters] == [b"3\n"]
+
+
 def test_the_time_of_arrival_can_be_the_events_time(run, tmp_path):
     write_segment(tmp_path, [1])
     assert run(time={"field": "__timestamp__"}).events[0]["__time__"] == "1772366400"
@@ -107,3 +116,18 @@ def test_on_a_full_disk_what_cannot_be_refused_is_written_later(listen, disk):
         connection.sendall(b"<13>second\n")
         disk.is_full = False
         assert listener.wait_for(2).messages == ["first", "second"]
+
+
+def test_a_segment_that_closes_while_redis_refuses_its_batch_is_delivered_once(server, tmp_path):
+    job = SteppedJob(server.url, "test", tmp_path, SECTION)
+    (folder := tmp_path / ".shardmill/test/spool").mkdir()
+    with closing(segments.SegmentWriter(folder, "http")) as segment:
+        job.look()
+        segment.append([segments.Entry(0, "", b'{"n": 1}')])
+        view = job.look()
+        server.client.config_set("maxmemory", 1)
+        with pytest.raises(RedisError):
+            job.planner.plan(view, 1000)
+        server.client.config_set("maxmemory", 0)
+        segment.append([segments.Entry(0, "", b'{"n": 2}')])
+    assert job.run().numbers == [1, 2]

@@ -11,6 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shardmill.batch import Layout
+from shardmill.sources import SOURCES
 from shardmill.sources.listening.reports import Refused
 from shardmill.sources.syslog.framing import Framer
 from tests.support import Process, numbered, text, wait_for
@@ -84,6 +86,16 @@ def test_each_malformed_message_fails_alone_and_says_why(listen):
     causes = ["neither a syslog priority", "utf-8", "longer than 1.0 KB", "longer", "of 50 bytes", "longer"]
     assert all(cause in reason for cause, (reason, _) in zip(causes, failures, strict=True))
     assert failures[0][1] == b"hello\n" and failures[4][1].endswith(b"<13>cut off\n")
+
+
+def test_messages_with_the_same_fields_and_with_different_ones_decode_alike():
+    form = SOURCES.build({"type": "syslog", "port": 514}).record_format(Layout(messages=True))
+    alike, other = b"<38>a: one\n<38>b: two\n", b"<38>three\n"
+    columns, events = form.decode(alike), form.decode(alike + other)
+    assert [list(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)] == [
+        list(event.items()) for event in events[:2]
+    ]
+    assert "program" not in events[2]
 
 
 def test_a_token_must_come_before_each_message_and_is_not_stored(listen):
