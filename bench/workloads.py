@@ -34,7 +34,7 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
     init: bool = False
     """The job is whatever `shardmill init` writes for the input."""
     example: str = ""
-    """The job is this folder of examples/, with the input in place of its sample."""
+    """The job is this folder of examples/, with the input in place of its samples."""
     source: dict[str, Any] = {}
     target: dict[str, Any] = {}
     files: list[str] = []
@@ -102,9 +102,10 @@ def write_job(workload: Workload, input: Path, folder: Path, rules: Path | None 
     elif workload.settings.example:
         leftovers = shutil.ignore_patterns("out", ".shardmill")
         shutil.copytree(ROOT / "examples" / workload.settings.example, folder, ignore=leftovers, dirs_exist_ok=True)
-        sample = folder / yaml.safe_load(job.read_text())["source"]["path"]
-        sample.unlink()
-        sample.hardlink_to(input)
+        samples = sorted(folder.glob(yaml.safe_load(job.read_text())["source"]["path"]))
+        for sample in samples:
+            sample.unlink()
+        samples[0].hardlink_to(input)
     else:
         for extra in workload.settings.files:
             shutil.copy(workload.suite / extra, folder)

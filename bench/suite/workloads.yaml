@@ -5,6 +5,8 @@ init-logfmt: {init: true, data: logfmt}
 init-jsonl: {init: true, data: app}
 init-vhosts: {init: true, data: vhosts}
 init-w3c: {init: true, data: w3c}
+init-cri: {init: true, data: cri}
+init-docker: {init: true, data: docker}
 init-apache-error: {init: true, data: apache-error}
 init-alb: {init: true, data: alb}
 init-elb: {init: true, data: elb}
@@ -13,11 +15,15 @@ init-syslog: {init: true, data: syslog}
 init-syslog-iso: {init: true, data: syslog-iso}
 init-syslog-5424: {init: true, data: syslog-5424}
 init-csv: {init: true, data: orders}
+init-csv-no-header: {init: true, data: orders-no-header}
+init-parquet: {init: true, data: orders-parquet}
+init-json-array: {init: true, data: app-array}
 init-java: {init: true, data: logback}
 init-timed-text: {init: true, data: timed}
 init-plain-text: {init: true, data: plain}
 
 example-nginx: {example: nginx, data: nginx}
+example-kubernetes: {example: kubernetes, data: cri}
 example-java: {example: java, data: logback}
 example-syslog: {example: syslog, data: syslog}
 example-json-masking: {example: json-masking, data: personal}

@@ -2,8 +2,10 @@
 
 from random import Random
 
+import msgspec
+
 from bench.suite.logs.common import ISO, START, client, clock, pick
-from bench.suite.logs.standard import BROWSERS, CODES, SECTIONS, VERBS
+from bench.suite.logs.standard import BROWSERS, CODES, SECTIONS, VERBS, access, app
 
 TARGET_GROUP = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/web/5c1f0e7a9b2d4c68"
 APACHE_ERRORS = [
@@ -54,3 +56,20 @@ def apache_error(chance: Random, second: int) -> str:
         f"[pid {bits(4) + 2100}:tid {bits(7) + 2200}] [client {client(chance)}:{bits(15) + 32768}] "
         f"{text.format(f'{pick(chance, SECTIONS)}/{bits(18)}')}"
     )
+
+
+def _container_time(chance: Random, second: int) -> str:
+    return f"{clock(second, ISO)}.{chance.getrandbits(32) % 10**9:09d}Z"
+
+
+def cri(chance: Random, second: int) -> str:
+    """A service's JSON Lines, as containerd stores them."""
+    return (
+        f"{_container_time(chance, second)} {'stdout' if chance.getrandbits(4) else 'stderr'} F {app(chance, second)}"
+    )
+
+
+def docker(chance: Random, second: int) -> str:
+    """A web server's access log, as Docker stores it."""
+    line = {"log": f"{access(chance, second)}\n", "stream": "stdout", "time": _container_time(chance, second)}
+    return msgspec.json.encode(line).decode()
