@@ -2,13 +2,18 @@
 
 import gc
 import logging
+import socket
+import warnings
 from functools import cache
 from typing import Any
 
 from celery import Task, signals
-from celery.exceptions import WorkerLostError
+from celery.exceptions import CPendingDeprecationWarning, WorkerLostError
+from celery.utils.nodenames import node_format
+from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from shardmill.core.logs import log_like_messages
 from shardmill.errors import InvalidInput
 from shardmill.ledger.attempt import Attempt
 from shardmill.ledger.server.broker import TASK, make_app
@@ -23,6 +28,7 @@ except InvalidInput as error:
 app.conf.worker_autoscaler = BacklogAutoscaler
 app.steps["worker"].add(Presence)
 log = logging.getLogger("shardmill")
+_FILE_FORMAT = "[%(asctime)s: %(levelname)s/%(processName)s] %(message)s"
 
 
 @cache
@@ -59,6 +65,16 @@ def release(task_id: str, exception: BaseException, args: list[str], **_: Any) -
             attempt.release("died", "a worker process died during a batch")
     except RedisError as error:
         log.warning("a batch stays leased for a few seconds, as Redis did not take it back: %s", error)
+
+
+@signals.setup_logging.connect  # type: ignore[untyped-decorator]
+def set_up_logging(loglevel: int, logfile: str | None, **_: Any) -> None:
+    """Celery leaves logging alone if this signal has a handler, so its option `--logfile` is applied here."""
+    if logfile:
+        logging.basicConfig(level=loglevel, filename=node_format(logfile, socket.gethostname()), format=_FILE_FORMAT)
+    else:
+        warnings.simplefilter("ignore", CPendingDeprecationWarning)  # Celery warns of a default that the app sets.
+        log_like_messages(loglevel, (RedisError, OperationalError, ConnectionError))
 
 
 @signals.worker_process_init.connect  # type: ignore[untyped-decorator]

@@ -1,7 +1,10 @@
 """Output for people and programs. Results go to standard output, and messages to standard error."""
 
+import json
+import os
 import re
 import sys
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -12,7 +15,26 @@ _MAX_MESSAGE_LENGTH = 2000
 
 
 def say(message: str) -> None:
-    print(f"shardmill: {printable(abridged(message))}", file=sys.stderr, flush=True)
+    """The message's level is `error` or `warning` if it begins with that word and a colon, and otherwise `info`."""
+    level, _, rest = message.partition(": ")
+    write_log(*((level, rest) if level in ("error", "warning") else ("info", message)))
+
+
+def logs_json() -> bool:
+    return os.environ.get("SHARDMILL_LOG_FORMAT", "").strip().lower() == "json"
+
+
+def write_log(level: str, message: str, logger: str = "shardmill", traceback: str = "") -> None:
+    message, traceback = abridged(message), hide_passwords(traceback)
+    if logs_json():
+        time = datetime.now(UTC).isoformat(timespec="milliseconds")
+        entry = {"time": time, "level": level, "logger": logger, "pid": os.getpid(), "message": message}
+        entry |= {"traceback": traceback} if traceback else {}
+        line = json.dumps(entry) + "\n"
+    else:
+        line = printable(f"shardmill: {'' if level == 'info' else f'{level}: '}{message}\n{traceback}")
+    sys.stderr.write(line)  # One write, so that the lines of several processes do not mix.
+    sys.stderr.flush()
 
 
 def abridged(message: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from shardmill.errors import MissingDependency
 
 VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*\}")
-_URL_PASSWORD = re.compile(r"(?<=://)([^:/@\s]*):\S*@|\b(password)=[^&\s]*", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(?<=://)([^:/@\s]*):\S*@|(password)=[^&\s]*", re.IGNORECASE)
 
 
 def expand(text: str) -> str:

@@ -13,7 +13,7 @@ from shardmill.core.dead_letters import DeadLetterBatch, DeadLetterChunk
 from shardmill.job.spec import Spec
 from shardmill.ledger.keys import Keys
 from shardmill.ledger.metrics import Report, hold_incident
-from shardmill.ledger.server.connection import Client, run_script
+from shardmill.ledger.server.connection import Client, run_confirmed, run_script
 from shardmill.ledger.views import HoldKind
 
 LEASE_SECONDS = 8
@@ -191,4 +191,6 @@ class Attempt:
 
     def _run(self, script: str, *blobs: bytes, **arguments: Any) -> Any:
         arguments |= {"batch": self.batch, "holder": self._holder}
-        return run_script(self._client, script, self._keys, arguments, *blobs)
+        # Targets are written on the strength of the agreement. A lost claim or commit only makes the batch run again.
+        run = run_confirmed if script == "agree" else run_script
+        return run(self._client, script, self._keys, arguments, *blobs)

@@ -11,7 +11,7 @@ from shardmill.batch import Batch, Shard, unpack
 from shardmill.core.dead_letters import DeadLetterBatch, DeadLetterStore
 from shardmill.errors import ShardmillError
 from shardmill.ledger.keys import FORMAT, JOBS, Keys
-from shardmill.ledger.server.connection import Client, run_script, server_time
+from shardmill.ledger.server.connection import Client, confirm, run_script, server_time
 from shardmill.ledger.views import LaneReport
 
 
@@ -31,7 +31,9 @@ def create_ledger(client: Client, job: str) -> str:
     """Return the id of the job's ledger, which another host may have created first."""
     meta = Keys(job, "").meta
     pipeline = client.pipeline().hsetnx(meta, "format", FORMAT).hsetnx(meta, "id", uuid.uuid4().hex).sadd(JOBS, job)
-    return str(pipeline.hget(meta, "id").execute()[-1].decode())
+    id: bytes = pipeline.hget(meta, "id").execute()[-1]
+    confirm(client)
+    return id.decode()
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class JobLedger:
 
     def set_paused(self, paused: bool) -> None:
         self.client.hset(self.keys.meta, "paused", int(paused))
+        confirm(self.client)
 
     def lane_reports(self) -> dict[str, LaneReport]:
         reports, fields = {}, LaneReport.__struct_fields__

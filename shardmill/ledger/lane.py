@@ -14,11 +14,13 @@ from shardmill.ledger.attempt import Agreement, CommittedResults, PieceResults, 
 from shardmill.ledger.finished import FinishedShards
 from shardmill.ledger.job import JobLedger
 from shardmill.ledger.metrics import Report
-from shardmill.ledger.server.connection import run_script
+from shardmill.ledger.server.connection import run_confirmed, run_script
 
 LEASE_SECONDS = 5
 _BATCH_OVERHEAD_BYTES = 1500
 """About what Redis needs for an open batch's hash, apart from its long values."""
+_CONFIRMED = ("plan", "attach")
+"""The scripts that store bytes which the source then need not keep."""
 
 _decode_shard = msgspec.msgpack.Decoder(Shard).decode
 
@@ -43,7 +45,7 @@ class Lane:
         self._sequence = self._version = self._forgotten_version = 0
         self.finished = FinishedShards(job.client, job.keys)
         self.reloads = 0
-        """How often `shards` has been read anew because another producer had deleted some."""
+        """How often `shards` has been read anew because another producer had deleted some or Redis had lost writes."""
         self.spec = ""
         self.shards: dict[str, Shard] = {}
         """The host's shards as of the last `poll`. The ledger refuses a plan that is based on an outdated shard."""
@@ -66,12 +68,12 @@ class Lane:
         self.spec = spec_version(packed)
 
     def poll(self) -> views.View:
-        view = views.poll(self._client, self._keys, self.name)
+        view = views.poll(self._client, self._keys, self.name, confirmed=True)
         if view.ledger != self.job.id:
             raise ShardmillError(f"Redis has lost the ledger of job '{self.job.name}'; was it flushed or restarted?")
         self._sequence, self.spec = view.sequence, view.spec
         self._batches = {each.id: self._batches[each.id] for each in view.batches if each.id in self._batches}
-        if view.forgotten_version != self._forgotten_version:
+        if view.forgotten_version != self._forgotten_version or view.shard_version < self._version:
             self._forgotten_version, self.reloads = view.forgotten_version, self.reloads + 1
             self.forget_shards()
         self._catch_up(view.shard_version)
@@ -200,8 +202,6 @@ class Lane:
         return self._claims[lane]
 
     def _catch_up(self, version: int) -> None:
-        if version < self._version:
-            self.forget_shards()
         if version > self._version:
             ids = self._client.zrangebyscore(self._keys.changes, f"({self._version}", "+inf")
             found = self._client.hmget(self._keys.shards, ids) if ids else []
@@ -210,7 +210,8 @@ class Lane:
 
     def _run(self, script: str, *blobs: bytes, **arguments: Any) -> Any:
         arguments |= {"lane": self.name, "owner": self._owner}
-        return run_script(self._client, script, self._keys, arguments, *blobs)
+        run = run_confirmed if script in _CONFIRMED else run_script
+        return run(self._client, script, self._keys, arguments, *blobs)
 
 
 def spec_version(packed: bytes) -> str:

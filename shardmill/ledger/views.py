@@ -11,7 +11,7 @@ import msgspec
 from shardmill.batch import LIVE, OPEN_END, Batch, Claim, Shard
 from shardmill.ledger.keys import Keys
 from shardmill.ledger.presence import PRESENCE_MILLISECONDS
-from shardmill.ledger.server.connection import Client, run_script
+from shardmill.ledger.server.connection import Client, run_confirmed, run_script
 
 HoldKind = Literal["unavailable", "unequipped", "unreachable", "halted", "died"]
 """Why a batch was given back: a target is down, this worker lacks a driver or folder, it cannot read the source,
@@ -119,8 +119,9 @@ class LaneReport(msgspec.Struct, frozen=True):
 _decode_view = msgspec.json.Decoder(View).decode
 
 
-def poll(client: Client, keys: Keys, lane: str) -> View:
-    view = _decode_view(run_script(client, "poll", keys, {"lane": lane, "presence": PRESENCE_MILLISECONDS}))
+def poll(client: Client, keys: Keys, lane: str, *, confirmed: bool = False) -> View:
+    run = run_confirmed if confirmed else run_script
+    view = _decode_view(run(client, "poll", keys, {"lane": lane, "presence": PRESENCE_MILLISECONDS}))
     view.batches.sort(key=attrgetter("id"))
     view.counts = Counter(view.counts)
     return view

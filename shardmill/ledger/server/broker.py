@@ -11,6 +11,7 @@ from kombu.transport import redis as redis_transport
 from redis.connection import parse_url
 
 from shardmill.ledger.keys import BROKER_PREFIX
+from shardmill.ledger.server.sentinel import Sentinels, sentinels_of
 
 TASK = "shardmill.batch"
 LIVE_QUEUE, CATCH_UP_QUEUE = "live", "catch-up"
@@ -29,6 +30,11 @@ class _Channel(redis_transport.Channel):
 
     ack_emulation = False
     do_restore = False
+    from_transport_options: Any = (
+        *redis_transport.Channel.from_transport_options,
+        "connection_class",
+        "connection_class_ssl",
+    )
 
 
 class Transport(redis_transport.Transport):
@@ -40,7 +46,7 @@ class Transport(redis_transport.Transport):
 
 # The transport is registered under the usual scheme names, because Flower and Celery's own messages depend on the
 # scheme of the URL.
-TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss"), f"{__name__}:Transport"))
+TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss", "sentinel"), f"{__name__}:Transport"))
 
 
 def make_app(redis_url: str) -> Celery:
@@ -52,6 +58,7 @@ def make_app(redis_url: str) -> Celery:
             "socket_timeout": 30,
             "socket_connect_timeout": 5,
             "socket_keepalive": not redis_url.startswith("unix:"),
+            **(_sentinel_options(sentinels) if (sentinels := sentinels_of(redis_url)) else {}),
         },
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
@@ -79,16 +86,29 @@ def make_app(redis_url: str) -> Celery:
 
 def _connection(redis_url: str) -> dict[str, Any]:
     """Users give one URL, in the form of the Redis client; kombu spells sockets and TLS differently."""
-    parts = parse_url(redis_url)  # type: ignore[no-untyped-call]
+    scheme = "redis"
+    parts: dict[str, Any]
+    if sentinels := sentinels_of(redis_url):
+        # The address is only for Flower, which asks that Sentinel itself. kombu uses the connection class.
+        (host, port), scheme, uses_tls = sentinels.url.sentinels[0], "sentinel", sentinels.url.uses_tls
+        parts = sentinels.url.primary | {"host": host, "port": port}
+    else:
+        parts, uses_tls = parse_url(redis_url), redis_url.startswith("rediss:")  # type: ignore[no-untyped-call]
     login = ":".join(quote(parts.get(name) or "", safe="") for name in ("username", "password"))
     login = "" if login == ":" else f"{login}@"
     if "path" in parts:
         return {"broker_url": f"redis+socket://{login}{parts['path']}?virtual_host={parts.get('db', 0)}"}
     host = parts.get("host", "localhost")
     address = f"{login}{f'[{host}]' if ':' in host else host}:{parts.get('port', 6379)}/{parts.get('db', 0)}"
-    if not redis_url.startswith("rediss:"):
-        return {"broker_url": f"redis://{address}"}
+    if not uses_tls:
+        return {"broker_url": f"{scheme}://{address}"}
     # Left to itself, kombu would accept any certificate.
     tls = {name: value for name, value in parts.items() if name.startswith("ssl_")}
     tls["ssl_cert_reqs"] = _CERTIFICATE_CHECKS[tls.get("ssl_cert_reqs", "required")]
-    return {"broker_url": f"rediss://{address}", "broker_use_ssl": tls}
+    return {"broker_url": f"{scheme if sentinels else 'rediss'}://{address}", "broker_use_ssl": tls}
+
+
+def _sentinel_options(sentinels: Sentinels) -> dict[str, Any]:
+    url = sentinels.url
+    classes = dict.fromkeys(("connection_class", "connection_class_ssl"), sentinels.connection_class)
+    return {**classes, "master_name": url.name, "sentinel_kwargs": url.sentinel_login | url.tls | {"ssl": url.uses_tls}}

@@ -15,6 +15,7 @@ from shardmill.core.variables import hide_passwords
 from shardmill.errors import InvalidInput, Unavailable
 from shardmill.ledger.keys import Keys
 from shardmill.ledger.server.failover import following_failovers
+from shardmill.ledger.server.sentinel import URL_FORM, ReplicatedRedis, sentinels_of
 
 URL_VARIABLE = "SHARDMILL_REDIS_URL"
 
@@ -38,18 +39,25 @@ def connect(url: str, *, retries: int = 3) -> Client:
 
     That is safe because every script of the ledger gives the same result when it runs twice.
     """
+    retry = Retry(ExponentialBackoff(cap=1, base=0.05), retries)
+    settings: dict[str, Any] = {"protocol": 2, "socket_timeout": 30, "socket_connect_timeout": 5, "retry": retry}
     try:
-        client = redis.Redis.from_url(
-            url,
-            protocol=2,
-            socket_timeout=30,
-            socket_connect_timeout=5,
-            retry=Retry(ExponentialBackoff(cap=1, base=0.05), retries),
-        )
+        if sentinels := sentinels_of(url):
+            pool = redis.ConnectionPool(sentinels.connection_class, **settings, **sentinels.url.primary)
+            client: Client = ReplicatedRedis.from_pool(pool)
+            client.sentinels = sentinels
+        else:
+            client = redis.Redis.from_url(url, **settings)
     except ValueError:
         # The client's message may quote part of a password.
-        advice = "it begins with redis://, rediss:// or unix://, and special characters in a password are %-encoded"
-        raise InvalidInput(f"{URL_VARIABLE} is not a valid URL: {advice}") from None
+        form = (
+            f"write {URL_FORM}"
+            if url.startswith("sentinel:")
+            else "it begins with redis://, rediss://, unix:// or sentinel://"
+        )
+        raise InvalidInput(
+            f"{URL_VARIABLE} is not a valid URL: {form}, and %-encode special characters in a password"
+        ) from None
     pool = client.connection_pool
     pool.connection_class = following_failovers(pool.connection_class)
     return client
@@ -81,6 +89,23 @@ def server_time(client: Client) -> float:
 
 def run_script(client: Client, name: str, keys: Keys, arguments: dict[str, Any], *blobs: bytes) -> Any:
     return _script(name)(args=[keys.for_scripts, msgspec.json.encode(arguments), *blobs], client=client)
+
+
+def run_confirmed(client: Client, name: str, keys: Keys, arguments: dict[str, Any], *blobs: bytes) -> Any:
+    """Like `run_script`, for a caller that acts on the reply outside Redis. No failover undoes what the script saw."""
+    if not isinstance(client, ReplicatedRedis):
+        return run_script(client, name, keys, arguments, *blobs)
+    script, rest = _script(name), (0, keys.for_scripts, msgspec.json.encode(arguments), *blobs)
+    try:
+        return client.confirmed("EVALSHA", script.sha, *rest)
+    except redis.exceptions.NoScriptError:
+        return client.confirmed("EVAL", script.script, *rest)
+
+
+def confirm(client: Client) -> None:
+    """Return once no failover can undo the writes so far."""
+    if isinstance(client, ReplicatedRedis):
+        client.confirmed("PING")
 
 
 @cache
