@@ -21,7 +21,7 @@ from shardmill.ledger.views import HoldKind
 from shardmill.sources import time_index
 from shardmill.sources.protocol import Unreachable
 from sinks.protocol import Delivery, Placement
-from workers import splitting
+from workers import splitting, tap
 from workers.agreement import Agreeing, BatchClosed
 from workers.batch_summary import BatchSummary
 from workers.delivery import Drafts
@@ -131,6 +131,8 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, only: Collection[str] | Non
             if summary.first_letter and planned.spec.on_failure == "stop" and not batch.replaces:
                 raise BatchHeld.because("halted", _describe(summary.first_letter, planned.spec))
             drafts.publish()
+            if claimed.is_tapped and summary.first_slice:
+                attempt.show(list(tap.samples(agreeing.work, agreeing.verdict, summary.first_slice)))
             drafts.trace_refusals(partial(find_origins, agreeing.work, agreeing.verdict))
             if drafts.errors:
                 raise _held_by(drafts)

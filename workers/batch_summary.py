@@ -15,6 +15,7 @@ from workers.time_ranges import TimeRanges
 from workers.transform import Transformed
 
 _INCIDENTS_PER_BATCH = 10
+_KEPT_SLICE_BYTES = 1 << 20
 _ACTIONS: dict[Stage, Action] = {"rules": "transform", "deliver": "deliver"}
 
 
@@ -28,6 +29,7 @@ class BatchSummary:
         """By the index of the piece, how many records the rules ran on."""
         self._report = Report()
         self.counts = self._report.counts
+        self.first_slice: Slice | None = None
         self.first_letter: DeadLetter | None = None
         self._chunker = DeadLetterChunker(work.id)
         self._incidents: dict[tuple[str, int | None], tuple[Incident, int]] = {}
@@ -40,6 +42,8 @@ class BatchSummary:
 
     def add(self, span: Slice, result: Transformed) -> None:
         piece, counts, outcome = span.piece, self.counts, result.outcome
+        if not self.first_slice and len(span.data) <= _KEPT_SLICE_BYTES:
+            self.first_slice = span
         self._time_ranges.add(span, result.times)
         counts["ingest"] += result.ingest
         counts["dropped"] += outcome.dropped

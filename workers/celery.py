@@ -10,13 +10,12 @@ from typing import Any
 from celery import Task, signals
 from celery.exceptions import CPendingDeprecationWarning, WorkerLostError
 from celery.utils.nodenames import node_format
-from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from shardmill.core.logs import log_like_messages
 from shardmill.errors import InvalidInput
 from shardmill.ledger.attempt import Attempt
-from shardmill.ledger.server.broker import TASK, make_app
+from shardmill.ledger.server.broker import OUTAGES, TASK, make_app
 from shardmill.ledger.server.connection import Client, connect, required_url
 from workers.batch_run import BatchHeld, Finished, run_batch
 from workers.lifecycle import BacklogAutoscaler, Presence
@@ -74,7 +73,7 @@ def set_up_logging(loglevel: int, logfile: str | None, **_: Any) -> None:
         logging.basicConfig(level=loglevel, filename=node_format(logfile, socket.gethostname()), format=_FILE_FORMAT)
     else:
         warnings.simplefilter("ignore", CPendingDeprecationWarning)  # Celery warns of a default that the app sets.
-        log_like_messages(loglevel, (RedisError, OperationalError, ConnectionError))
+        log_like_messages(loglevel, OUTAGES)
 
 
 @signals.worker_process_init.connect  # type: ignore[untyped-decorator]

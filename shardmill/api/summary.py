@@ -30,7 +30,9 @@ class RunReport:
 
     @property
     def summary(self) -> dict[str, Any]:
-        return summarise(self.job, self.counts) | {"waiting_bytes": sum(self.unfinished.values())}
+        return summarise(self.job.name, self.job.settings.targets, self.counts) | {
+            "waiting_bytes": sum(self.unfinished.values())
+        }
 
     @property
     def notes(self) -> list[str]:
@@ -46,11 +48,11 @@ class RunReport:
         return notes + _describe_unfinished(self.unfinished)
 
 
-def summarise(job: Job, counts: Counter[str]) -> dict[str, Any]:
+def summarise(job: str, target_names: Iterable[str], counts: Counter[str]) -> dict[str, Any]:
     figures = {name: counts[name] for name in ("ingest", "deliver", "dropped", "failed")}
-    targets = dict.fromkeys(job.settings.targets, 0) | with_prefix(counts, "target:")
+    targets = dict.fromkeys(target_names, 0) | with_prefix(counts, "target:")
     extras = {"lost_bytes": counts["bytes_lost"], "warnings": with_prefix(counts, "warning:")}
-    return {"job": job.name, **figures, "targets": targets, **extras}
+    return {"job": job, **figures, "targets": targets, **extras}
 
 
 def misses(counts: Counter[str], incidents: Iterable[Incident]) -> list[dict[str, Any]]:

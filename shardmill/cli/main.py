@@ -7,7 +7,7 @@ from functools import partial
 
 import click
 
-from shardmill.cli.commands import alerts, cluster, control, dashboard, failed, health, query, rules, run
+from shardmill.cli.commands import alerts, cluster, control, dashboard, failed, health, jobs, query, rules, run, tap
 from shardmill.core import garbage_collection
 from shardmill.core.messages import describe_os_error, say
 from shardmill.errors import ShardmillError
@@ -15,7 +15,8 @@ from shardmill.errors import ShardmillError
 _COMMANDS = [
     *(rules.preview, rules.check, rules.test, rules.init),
     *(run.run, run.produce, run.backfill),
-    *(control.status, control.pause, control.resume, failed.failed),
+    *(control.status, control.pause, control.resume, tap.tap, failed.failed),
+    *(jobs.jobs, jobs.reset, jobs.delete),
     *(query.query, dashboard.dashboard, alerts.alerts),
     *(cluster.worker, cluster.flower, cluster.migrate, health.health),
 ]

@@ -10,15 +10,18 @@ from shardmill.core.dead_letters import DeadLetterStore
 from shardmill.ledger import metrics
 from shardmill.ledger.history import HALF_HOUR, MINUTE
 from shardmill.ledger.job import JobLedger
-from shardmill.monitoring import Backfill, Monitor
+from shardmill.ledger.server.connection import Client
+from shardmill.monitoring import Backfill, Monitor, list_jobs
 
 _RATES = ("ingest", "deliver", "failed")
 _FIGURES = ("workers", "open_batches", "backlog_bytes", "lag_seconds", "freshness_seconds", "catch_up_seconds")
 
 
-def read_status(job: Job, ledger: JobLedger | None) -> dict[str, Any]:
-    if ledger is None:
-        return summarise(job, Counter()) | {
+def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
+    """For a job that is given by its name, `dead_letters` is None, since they are in its state folders."""
+    name, targets = (job, []) if isinstance(job, str) else (job.name, list(job.settings.targets))
+    if ledger is None or not ledger.hosts():
+        return summarise(name, targets, Counter()) | {
             "state": "new",
             "advice": "",
             "rates": dict.fromkeys(_RATES, 0),
@@ -29,15 +32,18 @@ def read_status(job: Job, ledger: JobLedger | None) -> dict[str, Any]:
     monitor = Monitor(ledger.client, ledger.name)
     present, totals = monitor.status(), monitor.counters()
     overview = monitor.overview(present)
-    store = DeadLetterStore(job.state_folder)
-    ledger.collect_letters(store)
-    return summarise(job, totals) | {
+    if isinstance(job, str):
+        targets, dead_letters = list(spec.targets) if (spec := monitor.spec()) else [], None
+    else:
+        ledger.collect_letters(store := DeadLetterStore(job.state_folder))
+        dead_letters = store.count()
+    return summarise(name, targets, totals) | {
         "state": overview.state,
         "rates": {name: overview.rates[name] for name in _RATES},
         "read_by_minute": _read_by_minute(monitor, present.now),
         "latencies": overview.latencies,
         **{name: getattr(overview, name) for name in _FIGURES},
-        "dead_letters": store.count(),
+        "dead_letters": dead_letters,
         "problems": overview.problems,
         "misses": misses(totals, metrics.incidents(ledger.client, ledger.keys)),
         "backfills": list(map(_backfill, overview.backfills)),
@@ -50,6 +56,19 @@ def read_status(job: Job, ledger: JobLedger | None) -> dict[str, Any]:
         ],
         "advice": advise(overview),
     }
+
+
+def read_jobs(client: Client) -> list[dict[str, Any]]:
+    rows = []
+    for name in list_jobs(client):
+        monitor = Monitor(client, name)
+        overview = monitor.overview(present := monitor.status())
+        hosts = {lane.hostname for host in present.hosts for lane in host.lanes.values() if lane.hostname}
+        totals = {figure: getattr(overview.totals, figure) for figure in _RATES}
+        figures = {figure: getattr(overview, figure) for figure in ("backlog_bytes", "lag_seconds")}
+        state = overview.state if present.hosts else "new"
+        rows.append({"job": name, "state": state, "hosts": sorted(hosts), **totals, **figures})
+    return rows
 
 
 def _read_by_minute(monitor: Monitor, now: float) -> list[int]:

@@ -6,10 +6,12 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import uvicorn
+from redis import RedisError
 
 from producer.job import load_job
 from shardmill.alerts import evaluating
 from shardmill.core import garbage_collection
+from shardmill.core.logs import log_like_messages
 from shardmill.core.messages import say
 from shardmill.dashboard.app import make_app
 from shardmill.dashboard.jobs import Jobs
@@ -30,8 +32,10 @@ def serve_dashboard(path: Path | None, address: str, port: int, login: str | Non
         listener = stack.enter_context(_listen(address.strip("[]"), port))
         jobs = _open_jobs(stack, path, flower_url)
         stack.enter_context(closing(jobs.replays))
+        log_like_messages(outages=(RedisError,))
         config = uvicorn.Config(
             make_app(jobs, login),
+            log_config=None,
             log_level="warning",
             lifespan="off",
             ws="none",

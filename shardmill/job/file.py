@@ -16,6 +16,9 @@ from shardmill.job.document import Document
 from shardmill.job.parameters import read_parameter
 from shardmill.job.units import byte_count, seconds
 
+NAME_PATTERN = r"\w[\w.-]{0,99}"
+STATE_VARIABLE = "SHARDMILL_STATE_DIR"
+
 
 class Batching(Settings, frozen=True):
     max_bytes: int | str | None = None
@@ -58,7 +61,7 @@ class JobSettings(Settings, frozen=True, kw_only=True):
     """How the source is cut into batches."""
 
     def __post_init__(self) -> None:
-        if self.name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", self.name):
+        if self.name is not None and not re.fullmatch(NAME_PATTERN, self.name):
             raise BadSetting(
                 "use up to 100 letters, digits, '.', '_' and '-', beginning with a letter or digit", "name"
             )
@@ -77,7 +80,12 @@ class JobFile:
 
     @property
     def state_folder(self) -> Path:
-        return self.folder / ".shardmill" / self.name
+        elsewhere = os.environ.get(STATE_VARIABLE)
+        return (Path(elsewhere).expanduser().resolve() if elsewhere else self.folder / ".shardmill") / self.name
+
+    @property
+    def has_state_beside_it(self) -> bool:
+        return self.state_folder.parent == self.folder / ".shardmill"
 
     @property
     def rules_path(self) -> Path | None:

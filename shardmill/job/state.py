@@ -24,6 +24,8 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     ledger: str
     redis: Literal["private", "shared"]
     job_file: str = ""
+    job_folder: str = ""
+    """Set only if the state folder is not beside the job file."""
     name: str = ""
     created: float = 0
     sources: list[str] | None = None
@@ -57,9 +59,9 @@ def make_state_folder(folder: Path) -> None:
 
 
 def make_ignored_folder(folder: Path) -> None:
-    """Create a folder that only its owner may read, and make git ignore its parent."""
+    """Create a folder that only its owner may read, and that git ignores."""
     make_folder(folder, 0o700)
-    if not (ignore := folder.parent / ".gitignore").exists():
+    if not (ignore := folder / ".gitignore").exists():
         ignore.write_text("*\n")
 
 

@@ -14,6 +14,7 @@ from shardmill.job.spec import Spec
 from shardmill.ledger.keys import Keys
 from shardmill.ledger.metrics import Report, hold_incident
 from shardmill.ledger.server.connection import Client, run_confirmed, run_script
+from shardmill.ledger.tap import TapSample
 from shardmill.ledger.views import HoldKind
 
 LEASE_SECONDS = 8
@@ -95,6 +96,7 @@ class Claimed:
     agreement: Agreement | None
     done: Done | None
     """None until a target has been unavailable for this batch. After that it lists the targets that were written."""
+    is_tapped: bool
 
 
 def pack_payload(payload: Payload) -> bytes:
@@ -115,7 +117,7 @@ class Attempt:
         reply = self._run("claim", milliseconds=LEASE_SECONDS * 1000)
         if not reply:
             return None
-        plan, payload, spec, attempts, deaths, verdict, results, done, current_spec = reply
+        plan, payload, spec, attempts, deaths, verdict, results, done, current_spec, is_tapped = reply
         return Claimed(
             unpack(plan, Batch),
             unpack_payload(payload),
@@ -125,6 +127,7 @@ class Attempt:
             int(deaths or 0),
             Agreement.decode(verdict, results),
             done and msgspec.msgpack.decode(done, type=Done),
+            bool(is_tapped),
         )
 
     def spec(self, version: str) -> Spec | None:
@@ -167,6 +170,9 @@ class Attempt:
             longest_index=_LONGEST_INDEX_BYTES,
         )
         return None if too_long is None else [id.decode() for id in too_long]
+
+    def show(self, samples: Sequence[TapSample]) -> None:
+        self._client.publish(self._keys.tap, msgspec.json.encode(samples))
 
     def compact_times(self, shard: str, compact: Callable[[bytes], bytes]) -> None:
         if index := self._client.get(self._keys.times + shard):

@@ -17,7 +17,9 @@ from shardmill.ledger.views import LaneReport
 
 def find_ledger(client: Client, job: str) -> str | None:
     """The id of the job's ledger on this Redis, if it has one."""
-    id, version = client.hmget(Keys(job, "").meta, "id", "format")
+    id, version, is_being_removed = client.hmget(Keys(job, "").meta, "id", "format", "removing")
+    if is_being_removed:
+        raise ShardmillError(f"job '{job}' is being reset or deleted; if that was interrupted, run the command again")
     if id and int(version) > FORMAT:
         raise ShardmillError(f"the ledger of job '{job}' has format {int(version)}; upgrade shardmill to use it")
     return id.decode() if id else None

@@ -10,6 +10,8 @@ FORMAT = 2
 BROKER_PREFIX = "shardmill:celery:"
 JOBS = "shardmill:jobs"
 """Set of job names."""
+RETIRED = "shardmill:retired"
+"""Set of the ids of the ledgers that `reset` and `delete` have removed."""
 WORKERS = "shardmill:workers"
 """Sorted set of "<processes> <worker name>", scored by when the entry expires."""
 
@@ -20,7 +22,7 @@ class Keys:
     def __init__(self, job: str, host: str) -> None:
         self.job = f"shardmill:job:{job}:"
         self.meta = f"{self.job}meta"
-        """Hash: format, id, paused."""
+        """Hash: format, id, paused. While the job is being removed it has `removing`, and no id."""
         self.hosts = f"{self.job}hosts"
         self.totals = f"{self.job}totals"
         """Hash of counters."""
@@ -32,7 +34,9 @@ class Keys:
         """Plus a name: rules, states, silences, notices and history; see alerts.py."""
         self.exceptions = f"{self.job}exceptions"
         """List of the newest exceptions."""
-        self.workers = WORKERS
+        self.tap = f"{self.job}tap"
+        """Channel for `shardmill tap`. A key of the same name exists for a moment after each sampled batch."""
+        self.workers, self.jobs, self.retired = WORKERS, JOBS, RETIRED
 
         self.host = f"{self.job}host:{host}"
         """Hash: `version` of the shard table, the versions at which a shard was last `added` and `forgotten`, `outbox`

@@ -70,7 +70,9 @@ class Lane:
     def poll(self) -> views.View:
         view = views.poll(self._client, self._keys, self.name, confirmed=True)
         if view.ledger != self.job.id:
-            raise ShardmillError(f"Redis has lost the ledger of job '{self.job.name}'; was it flushed or restarted?")
+            raise ShardmillError(
+                f"Redis has lost the ledger of job '{self.job.name}'; was it reset, flushed or restarted?"
+            )
         self._sequence, self.spec = view.sequence, view.spec
         self._batches = {each.id: self._batches[each.id] for each in view.batches if each.id in self._batches}
         if view.forgotten_version != self._forgotten_version or view.shard_version < self._version:

@@ -68,11 +68,12 @@ def marker_folders(job: Job) -> list[Path]:
 def remote_marker_folders(job: Job) -> list[Path]:
     """A remote target cannot hold a marker file, so two folders on this machine hold one for it.
 
-    The folder in the user's home survives a move or a restore of the job's folder. The folder beside the job file
+    The folder in the user's home survives a move or a restore of the job's folder. The folder beside its state
     survives the replacement of a container.
     """
     home = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
-    roots = [job.folder / ".shardmill-targets", *([home / "shardmill" / "targets"] if home.is_absolute() else [])]
+    beside = job.folder if job.has_state_beside_it else job.state_folder.parent
+    roots = [beside / ".shardmill-targets", *([home / "shardmill" / "targets"] if home.is_absolute() else [])]
     return [root / address.replace(":", "-") for address in filter(is_remote, target_addresses(job)) for root in roots]
 
 

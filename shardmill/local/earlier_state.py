@@ -36,11 +36,17 @@ def _other_states(job: Job) -> Iterator[tuple[Path, State]]:
     """The state folders beside the job's own, and those of the jobs that have left a marker at its targets."""
     markers = (marker for folder in marker_folders(job) for marker in _listing(folder, target_marker("*")))
     distant = (Path(mark.state_folder) for mark in map(read_mark, markers) if mark)
-    for folder in dict.fromkeys((*_listing(job.state_folder.parent, "*"), *distant)):
+    for folder in dict.fromkeys(
+        (*_listing(job.state_folder.parent, "*"), *_listing(job.folder, ".shardmill/*"), *distant)
+    ):
         with suppress(ShardmillError, OSError):  # It may be damaged, or another user's.
             state = read_state(folder)
             if state and not _is_renamed_backup(job, folder, state) and folder.resolve() != job.state_folder.resolve():
                 yield folder, state
+
+
+def _job_folder(state_folder: Path, state: State) -> Path:
+    return Path(state.job_folder) if state.job_folder else state_folder.parent.parent
 
 
 def _listing(folder: Path, pattern: str) -> list[Path]:
@@ -55,7 +61,7 @@ def _is_renamed_backup(job: Job, folder: Path, state: State) -> bool:
 
 
 def _is_earlier_state(job: Job, folder: Path, other: State) -> bool:
-    other_folder = folder.parent.parent
+    other_folder = _job_folder(folder, other)
     if _is_in_use(folder, other):
         # A job with another name was added on purpose, and is allowed. The same name in another folder is a copy.
         return folder.name == job.name and _would_repeat(job, other, other_folder)
@@ -65,7 +71,7 @@ def _is_earlier_state(job: Job, folder: Path, other: State) -> bool:
 
 def _is_in_use(folder: Path, state: State) -> bool:
     """Whether a job file still leads to this state folder, and still describes the work that it records."""
-    job_folder = folder.parent.parent
+    job_folder = _job_folder(folder, state)
     recorded = job_folder / state.job_file
     for path in filter(Path.is_file, dict.fromkeys((recorded, *_listing(job_folder, "*.y*ml")))):
         try:
@@ -93,7 +99,7 @@ def _would_repeat(job: Job, other: State, other_folder: Path) -> bool:
 
 def _have_coexisted(job: Job, own: State, folder: Path, other: State) -> bool:
     """Whether the two already shared a source and a target before the job's latest change, as separate jobs."""
-    other_folder = folder.parent.parent
+    other_folder = _job_folder(folder, other)
     if other.sources is None:
         return True
     shared_target = resolved(own.targets, job.folder) & resolved(other.targets, other_folder)

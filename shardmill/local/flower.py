@@ -8,9 +8,10 @@ from flower.options import options
 from flower.urls import settings
 
 from shardmill.core import garbage_collection
+from shardmill.core.logs import log_like_messages
 from shardmill.core.messages import say
 from shardmill.errors import ShardmillError
-from shardmill.ledger.server.broker import make_app
+from shardmill.ledger.server.broker import OUTAGES, make_app
 from shardmill.ledger.server.connection import check_server, connect
 
 
@@ -25,6 +26,7 @@ def serve_flower(redis_url: str, address: str, port: int, login: str | None) -> 
     else:
         options.read_only = True  # Without a login, any web page in the user's browser could send it commands.
     extract_settings()
+    log_like_messages(outages=OUTAGES)
     flower = Flower(capp=make_app(redis_url), options=options, **settings)
     try:
         flower.start_http_server()

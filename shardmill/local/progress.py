@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING, Self
 
 from producer.loop import Phase, Progress
-from shardmill.core.messages import say, size_of
+from shardmill.core.messages import logs_json, say, size_of
 
 if TYPE_CHECKING:
     import rich.progress
@@ -33,7 +33,7 @@ class ProgressDisplay:
         self._recent = [(self._began, 0)]
 
     def __enter__(self) -> Self:
-        if self._has_bar and sys.stderr.isatty():
+        if self._has_bar and sys.stderr.isatty() and not logs_json():
             self._bar = _make_bar(self._follow)
             self._task = self._bar.add_task(self._job, total=None, events="", note="")
             self._bar.start()

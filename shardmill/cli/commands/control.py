@@ -3,7 +3,7 @@
 import signal
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import click
@@ -13,22 +13,22 @@ from shardmill.core.messages import print_json, say
 
 
 @click.command()
-@options.job_file
+@options.job_file_or_name
 @options.as_json
 @click.option("--watch", is_flag=True, help="Refresh it every second, until Ctrl-C.")
-def status(job: Path, as_json: bool, watch: bool) -> None:
+def status(job: str, as_json: bool, watch: bool) -> None:
     """Show how a job is doing. This includes its totals, state, rates, latencies, alerts and shards.
 
     Example: shardmill status job.yaml --watch
     """
-    from producer.job import load_job
     from shardmill.cli.status import read_status
     from shardmill.cli.views.status import WATCH_SECONDS, print_status, watch_status
-    from shardmill.local.redis_choice import existing_ledger
+    from shardmill.local.redis_choice import existing_ledger, job_or_name, named_ledger
 
-    loaded = load_job(job)
+    loaded = job_or_name(job)
+    open_ledger = partial(named_ledger, loaded) if isinstance(loaded, str) else partial(existing_ledger, loaded)
     if not watch:
-        with existing_ledger(loaded) as ledger:
+        with open_ledger() as ledger:
             found = read_status(loaded, ledger)
         (print_json if as_json else print_status)(found)
         return
@@ -41,7 +41,7 @@ def status(job: Path, as_json: bool, watch: bool) -> None:
             nonlocal ledger
             if ledger is None:
                 stack.close()
-                ledger = stack.enter_context(existing_ledger(loaded))
+                ledger = stack.enter_context(open_ledger())
             return read_status(loaded, ledger)
 
         while as_json:
@@ -51,8 +51,8 @@ def status(job: Path, as_json: bool, watch: bool) -> None:
 
 
 @click.command()
-@options.job_file
-def pause(job: Path) -> None:
+@options.job_file_or_name
+def pause(job: str) -> None:
     """Stop reading records, on every host. Batches that are already open are still delivered.
 
     Example: shardmill pause job.yaml
@@ -61,8 +61,8 @@ def pause(job: Path) -> None:
 
 
 @click.command()
-@options.job_file
-def resume(job: Path) -> None:
+@options.job_file_or_name
+def resume(job: str) -> None:
     """Start reading records again after `pause`.
 
     Example: shardmill resume job.yaml
@@ -70,11 +70,13 @@ def resume(job: Path) -> None:
     _set_paused(job, False)
 
 
-def _set_paused(path: Path, paused: bool) -> None:
-    from producer.job import load_job
-    from shardmill.local.redis_choice import job_redis, open_ledger
+def _set_paused(argument: str, paused: bool) -> None:
+    from shardmill.local.redis_choice import job_or_name, job_redis, named_ledger, open_ledger
 
-    job = load_job(path)
-    with job_redis(job) as server:
-        open_ledger(job, server).set_paused(paused)
-    say(f"job '{job.name}' is {'paused' if paused else 'no longer paused'}")
+    with ExitStack() as stack:
+        if isinstance(job := job_or_name(argument), str):
+            ledger = stack.enter_context(named_ledger(job))
+        else:
+            ledger = open_ledger(job, stack.enter_context(job_redis(job)))
+        ledger.set_paused(paused)
+    say(f"job '{ledger.name}' is {'paused' if paused else 'no longer paused'}")

@@ -13,6 +13,11 @@ PATH = click.Path(path_type=Path, readable=False)
 """Checks nothing, because the code that opens a path gives the better message."""
 
 job_file = click.argument("job", type=PATH, help="The job file, or a folder that holds a job.yaml.")
+job_file_or_name = click.argument(
+    "job",
+    type=click.Path(readable=False),
+    help="The job file, a folder that holds a job.yaml, or on a cluster the job's name.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 follow = click.option("--follow", "-f", is_flag=True, help="Keep reading as the source grows, until stopped.")
 workers = click.option(

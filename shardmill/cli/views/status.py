@@ -7,16 +7,32 @@ from typing import Any
 
 from shardmill.api.summary import describe_misses, describe_warnings
 from shardmill.cli.views.summary import describe_figures
-from shardmill.core.messages import count_of, printable, size_of
+from shardmill.core.messages import count_of, printable, say, size_of
 from shardmill.monitoring.formatting import duration_of, time_of
 
 WATCH_SECONDS = 1
 _SHOWN_SHARDS = 10
+_SHOWN_HOSTS = 3
 _SPARKS = " ▁▂▃▄▅▆▇█"
 
 
 def print_status(status: dict[str, Any]) -> None:
     print(*_lines(status), sep="\n")
+
+
+def print_jobs(jobs: list[dict[str, Any]]) -> None:
+    if not jobs:
+        return say("this Redis has no jobs")
+    rows = [["JOB", "STATE", "READ", "DELIVERED", "FAILED", "WAITING", "LAG", "HOSTS"]]
+    for job in jobs:
+        counts = [f"{job[name]:,}" for name in ("ingest", "deliver", "failed")]
+        behind = [size_of(job["backlog_bytes"]), duration_of(job["lag_seconds"])]
+        hosts = ", ".join(job["hosts"]) if len(job["hosts"]) <= _SHOWN_HOSTS else count_of(len(job["hosts"]), "host")
+        rows.append([job["job"], job["state"], *counts, *behind, printable(hosts)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    return None
 
 
 def watch_status(read: Callable[[], dict[str, Any]]) -> None:

@@ -11,4 +11,7 @@ local claimed = redis.call('HMGET', batch, 'plan', 'payload', 'spec', 'attempts'
 -- A lane without a producer, such as an interrupted backfill, has not seen the later changes to the job's targets.
 claimed[9] = not is_owned(state[4]) and redis.call('HGET', keys.host, 'spec')
   or redis.call('HGET', keys.lane .. state[4], 'spec')
+-- While someone watches, one live batch in half a second is sampled.
+claimed[10] = state[4] == 'live' and redis.call('PUBSUB', 'NUMSUB', keys.tap)[2] > 0
+  and redis.call('SET', keys.tap, '', 'NX', 'PX', 500) and 1
 return claimed

@@ -8,6 +8,7 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from kombu.transport import TRANSPORT_ALIASES
 from kombu.transport import redis as redis_transport
+from redis import RedisError
 from redis.connection import parse_url
 
 from shardmill.ledger.keys import BROKER_PREFIX
@@ -16,6 +17,8 @@ from shardmill.ledger.server.sentinel import Sentinels, sentinels_of
 TASK = "shardmill.batch"
 LIVE_QUEUE, CATCH_UP_QUEUE = "live", "catch-up"
 """Workers take from both in turn, so that backfills and replays cannot starve live jobs."""
+OUTAGES = (RedisError, OperationalError, ConnectionError)
+"""What Celery meets while Redis is away."""
 
 _CERTIFICATE_CHECKS = {"none": ssl.CERT_NONE, "optional": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 

@@ -94,7 +94,8 @@ class Sentinels:
             self._pid, url = os.getpid(), self.url
             settings = {"socket_timeout": _ASK_SECONDS, "socket_connect_timeout": _ASK_SECONDS, "ssl": url.uses_tls}
             options: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "protocol": 2} | settings | url.tls
-            clients = [redis.Redis(host, port, **options | url.sentinel_login) for host, port in url.sentinels]
+            options |= url.sentinel_login
+            clients = [redis.Redis(host, port, **options) for host, port in url.sentinels]
             self._ask_all(clients)
             threading.Thread(target=self._watch, args=(clients,), daemon=True).start()
         if self._primary is None:
