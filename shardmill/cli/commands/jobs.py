@@ -31,7 +31,7 @@ def jobs(as_json: bool) -> None:
 @options.job_file_or_name
 @_yes
 def reset(job: str, yes: bool) -> None:
-    """Forget what a job has read, so that it starts over. Its dead letters go, and its targets keep what they hold.
+    """Start a job over. It forgets what it has read and its dead letters, and its targets keep what they hold.
 
     Example: shardmill reset job.yaml
     """
@@ -42,7 +42,7 @@ def reset(job: str, yes: bool) -> None:
 @options.job_file_or_name
 @_yes
 def delete(job: str, yes: bool) -> None:
-    """Remove a job's ledger, metrics, alerts and dead letters. Its files and targets stay.
+    """Remove a job. Its ledger, metrics, alerts and dead letters go, and its files and targets stay.
 
     Example: shardmill delete job.yaml
     """

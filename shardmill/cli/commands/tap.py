@@ -16,7 +16,7 @@ from shardmill.errors import InvalidInput, suggestion
 @click.option("--target", metavar="NAME", help="Show only the records that have events for this target.")
 @options.as_json
 def tap(job: str, target: str | None, as_json: bool) -> None:
-    """Print a sample of a running job's records, and what its rules made of each, until Ctrl-C.
+    """Print a sample of live events. It shows each record and what the rules made of it, until Ctrl-C.
 
     Example: shardmill tap job.yaml --target errors
     """
