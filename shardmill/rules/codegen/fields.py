@@ -244,6 +244,10 @@ class Fields:
 
     def move(self, step: plan.Move) -> None:
         constant, new_name = self.builder.constant, step.new_name
+        if step.spared is not None and self.slots is not None:
+            self.used_names.update(step.spared)
+            self.slots = {name: slot for name, slot in self.slots.items() if not isinstance(name, UnknownNames)}
+            self.order = [position for position in self.order if not isinstance(position.name, UnknownNames)]
         if step.only is None and not self.has_known_names:
             self.as_dict()
         if self.slots is not None:

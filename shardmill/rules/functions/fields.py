@@ -77,7 +77,7 @@ def _dropping(patterns: Sequence[object], regex: object) -> list[plan.Move]:
 
 def _keeping(patterns: Sequence[object], regex: object) -> list[plan.Move]:
     [kept] = _dropping(patterns, regex)
-    return [plan.Move(_cached(lambda name: not kept.picks(name)), None)]
+    return [plan.Move(_cached(lambda name: not kept.picks(name)), None, spared=kept.only)]
 
 
 def _renaming(pairs: Sequence[object], regex: object) -> list[plan.Move]:

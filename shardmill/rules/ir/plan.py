@@ -4,7 +4,7 @@ A node says what is to be done, and never changes. What the optimiser learns fro
 Nodes compare by identity, so a pass can use them as keys.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from re import Pattern
 from typing import Any, Literal, NamedTuple, TypeVar, dataclass_transform
@@ -323,6 +323,8 @@ class Move(Step):
     only: Sequence[str] | None
     """All the names that `picks` accepts, or None if they cannot be listed."""
     new_name: str | None = None
+    spared: Collection[str] | None = None
+    """For a removal: all the names that `picks` refuses, if they can be listed."""
 
 
 @node

@@ -18,7 +18,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from shardmill.core.events import Event, decode_event, is_string, text_of
+from shardmill.core.events import Event, decode_event, is_string
 from shardmill.core.json_paths import needs_no_escape
 from shardmill.rules.codegen.loop import Input, InputField
 from shardmill.rules.ir import plan
@@ -81,9 +81,6 @@ class Structs:
             return values
         reread = self.nested[name].reread
         return [None if value is None else reread(line) for value, line in zip(values, self.lines, strict=True)]
-
-    def texts(self, name: str) -> list[str]:
-        return [value if type(value) is str else "" if value is None else text_of(value) for value in self.column(name)]
 
     def set_column(self, name: str, values: Sequence[str], *, overwrite: bool) -> None:
         """`name` must have been among the `added` of `Shapes.decode`."""

@@ -29,10 +29,17 @@ SCRIPTS = [
     ("* | parse-kv -greedy m, ';;', ' = '", ";;", " = "),
     ("* | parse-logfmt -prefix='a' m", " ", "="),
 ]
-LATER_SPL = ["", " | project-away m", " | where y != '1'", " | project-away m | extend w = concat(a, chr(8), '\"')"]
+LATER_SPL = [
+    "",
+    " | project-away m",
+    " | project a, b, y",
+    " | where y != '1'",
+    " | project-away m | extend w = concat(a, chr(8), '\"')",
+]
 LATER_DSL = [
     "",
     "\ne_drop_fields('m')",
+    "\ne_keep_fields('a', 'b', 'y', 'ay', 'x-1')",
     "\ne_drop_fields('m', 'a', 'b')\ne_set('w', v('y'), 'x-1', '\\x1f\\x7f\\u2028')",
     "\ne_if(v('aa'), e_rename('m', 'z'))\ne_coutput('copy')\ne_keep_fields('.')",
 ]

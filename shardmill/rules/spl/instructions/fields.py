@@ -134,7 +134,7 @@ def project(use: InstructionCall, pipeline: Pipeline) -> None:
     kept = TIME_FIELDS.union(old.text for _, old in items)
     matches = _matcher(use, [old.text for new, old in items if not new])
     picks = lru_cache(_CACHED_NAMES)(lambda name: name not in kept and not (matches and matches(name)))
-    pipeline.move(plan.Move(picks, None))
+    pipeline.move(plan.Move(picks, None, spared=None if matches else kept))
     _rename(use, pipeline, items)
 
 
