@@ -18,7 +18,7 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_64_intdigest
 
-from shardmill.core.durable import sync_folder
+from shardmill.core.durable import make_folder, sync_folder
 
 VERSION = 1
 ID_PREFIX = "spool-"
@@ -124,6 +124,7 @@ class SegmentWriter:
         latest = int(ids[-1].split("-")[1], 16) if (ids := segment_ids(folder)) else 0
         self.id = f"{ID_PREFIX}{max(time.time_ns() // 1000, latest + 1):014x}-{secrets.token_hex(4)}"
         self.size, self.created = 0, time.monotonic()
+        make_folder(folder, 0o700)
         unfinished = folder / "new"
         self._file = unfinished.open("wb", buffering=0)
         try:
