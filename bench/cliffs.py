@@ -33,6 +33,8 @@ from bench.workloads import Workload, input_for, write_job
 
 HERE = Path(__file__).parent
 _START_UP_LINES = 200
+_LEAST_CPU_SECONDS = 0.1
+"""An input is repeated until its plain case takes this long, as less would be lost in the noise of start-up."""
 _FOLLOWED_BYTES_PER_SECOND = 20 << 20
 _LAST_VOWEL = re.compile(rb'(.*[a-z])(?<!tr)(?<!\bn)(?<!\bf)[aeiou](?=[a-z])(?!\w*"?[:=])')
 """The last vowel inside a word that is neither a key nor one of JSON's constants."""
@@ -226,7 +228,9 @@ def measure(workload: Workload, input: Path, variations: list[str]) -> tuple[flo
     plain = plain_case(workload, input, folder)
     # Every ratio depends on these two figures, so each is the better of two runs.
     start_up = min(run(plain, folder, _START_UP_LINES) for _ in range(2)).cpu
-    whole = min(run(plain, folder) for _ in range(2))
+    while (whole := run(plain, folder)).cpu - start_up < _LEAST_CPU_SECONDS:
+        plain.lines += plain.lines[1:]  # The first line may be a header.
+    whole = min(whole, run(plain, folder))
     with max(folder.glob("out/*/*.jsonl"), key=os.path.getsize).open("rb") as part:
         plain.event = json.loads(part.readline())
     costs = {}
