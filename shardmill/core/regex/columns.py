@@ -216,11 +216,12 @@ def _written(template: Sequence[str | int | IfSet], numbers: Mapping[int, int], 
 
 
 def _rows(pieces: list[Any], width: int, matched: Sequence[str]) -> list[Any]:
-    rows: list[Any] = list(zip(*[iter(pieces)] * width, strict=True)) if width else [()] * len(matched)
-    place = -1
-    for _ in range(0 if all(matched) else matched.count("")):
-        rows[place := matched.index("", place + 1)] = None
-    return rows
+    if not width:
+        return [() if has_matched else None for has_matched in matched]
+    rows = zip(*[iter(pieces)] * width, strict=True)
+    if all(matched):
+        return list(rows)
+    return [row if has_matched else None for row, has_matched in zip(rows, matched, strict=True)]
 
 
 class _OneGroup(_Substitution):
