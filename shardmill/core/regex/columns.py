@@ -6,7 +6,7 @@ one substitution rewrites each of them as its groups, which one `split` then tak
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
@@ -30,6 +30,17 @@ _VT = "\v"
 
 class NotByColumn(Exception):
     """The pattern has no exact translation, or these texts are beyond a limit. `re` must match them one by one."""
+
+
+class IfSet(NamedTuple):
+    """A part of a template that is left out unless a group has taken part in the match."""
+
+    group: int
+    parts: "Template"
+
+
+Template = tuple[str | int | IfSet, ...]
+"""Plain texts and numbers of groups."""
 
 
 class _Substitution(ABC):
@@ -100,44 +111,6 @@ def _without_known(alphabet: Alphabet) -> Callable[[str], str]:
     return partial(pcre2.compile(f"{alphabet.exact_source()}++").sub, "")
 
 
-class ColumnSearch(_Substitution):
-    """Gives some groups of each text's match. With `unset_as_empty`, one that took no part is "" and not None."""
-
-    def __init__(
-        self, pattern: re.Pattern[str], groups: Sequence[int], method: Method = "search", unset_as_empty: bool = False
-    ) -> None:
-        super().__init__()
-        self._pattern, self._groups, self._method = pattern, groups, method
-        required = required_groups(pattern)
-        # A template gives the same for an unset group as for an empty one, so it adds a piece for each of these
-        # groups, which tells if it is set. Group 0 tells of a miss, unless a group that is never empty can.
-        self._optional = [] if unset_as_empty else [group for group in groups if group not in required]
-        self._witness = next((place for place, group in enumerate(groups) if required.get(group)), None)
-        self._tested = [*self._optional, *[0] * (self._witness is None)]
-
-    def __call__(self, texts: Sequence[str]) -> list[tuple[str | None, ...] | None]:
-        """Return the groups for each text, or None if it does not match."""
-        count, width = len(self._groups), len(self._groups) + len(self._tested)
-        pieces = self._pieces(texts, width)
-        matched = pieces[width - 1 if self._witness is None else self._witness :: width]
-        for test, group in enumerate(self._optional, count):
-            place = self._groups.index(group)
-            pairs = zip(pieces[place::width], pieces[test::width], strict=True)
-            pieces[place::width] = [text if is_set else None for text, is_set in pairs]
-        for left in range(width, count, -1):
-            del pieces[left - 1 :: left]
-        return _rows(pieces, count, matched)
-
-    def _source(self, alphabet: Alphabet, separator: str) -> str:
-        translation = Translation(self._pattern, [*self._groups, *self._tested], alphabet, separator)
-        return f"(*LIMIT_MATCH={_STEPS_FOR_A_TEXT}){translation.for_each_text(self._method)}"
-
-    def _template(self, numbers: Mapping[int, int], separator: str) -> str:
-        pieces = [f"${numbers[group]}" for group in self._groups]
-        pieces += [f"${{{numbers[group]}:+1}}" for group in self._tested]
-        return separator.join([*pieces, ""])
-
-
 class ColumnReplace(_Substitution):
     """Replaces every match in each text. `parts` are the replacement's plain texts and numbers of groups."""
 
@@ -151,51 +124,88 @@ class ColumnReplace(_Substitution):
     def _source(self, alphabet: Alphabet, separator: str) -> str:
         if not required_groups(self._pattern)[0]:
             raise ValueError("an empty match would also be found after the last text")
-        groups = [part for part in self._parts if isinstance(part, int)]
-        translation = Translation(self._pattern, groups, alphabet, separator)
+        translation = Translation(self._pattern, list(_groups_in(self._parts)), alphabet, separator)
         return f"(*LIMIT_MATCH={_STEPS_FOR_A_POSITION}){translation.anywhere()}"
 
     def _template(self, numbers: Mapping[int, int], separator: str) -> str:
         return _written(self._parts, numbers)
 
 
-class IfSet(NamedTuple):
-    """A part of a template that is left out unless a group has taken part in the match."""
+class _Templates(_Substitution):
+    """Fills in some templates for each text. All groups are unset if the pattern does not match."""
 
-    group: int
-    parts: "Template"
-
-
-Template = tuple[str | int | IfSet, ...]
-"""Plain texts and numbers of groups."""
-
-
-class ColumnFormat(_Substitution):
-    """Fills in some templates for each text that a pattern matches at its start."""
-
-    def __init__(self, pattern: re.Pattern[str], templates: Sequence[Template]) -> None:
+    def __init__(self, pattern: re.Pattern[str], templates: Sequence[Template], method: Method) -> None:
         super().__init__()
-        self._pattern, self._count = pattern, len(templates)
-        # A piece that is empty only for a miss is added, unless there is one.
-        witnesses = [(group,) for group, length in required_groups(pattern).items() if length]
-        self._witness = next((at for at, each in enumerate(templates) if each in witnesses), self._count)
-        self._templates = [*templates, *[(IfSet(0, ("1",)),)] * (self._witness == self._count)]
+        self._pattern, self._templates, self._method = pattern, templates, method
 
-    def __call__(self, texts: Sequence[str]) -> list[tuple[str, ...] | None]:
-        width = len(self._templates)
-        pieces = self._pieces(texts, width)
-        matched = pieces[self._witness :: width]
-        if width > self._count:
-            del pieces[self._count :: width]
-        return _rows(pieces, self._count, matched)
+    def fill(self, texts: Sequence[str]) -> list[Any]:
+        return self._pieces(texts, len(self._templates))
 
     def _source(self, alphabet: Alphabet, separator: str) -> str:
-        groups = range(len(self._templates) == self._count, self._pattern.groups + 1)
+        groups = [group for template in self._templates for group in _groups_in(template)]
         translation = Translation(self._pattern, groups, alphabet, separator)
-        return f"(*LIMIT_MATCH={_STEPS_FOR_A_TEXT}){translation.for_each_text('match')}"
+        return f"(*LIMIT_MATCH={_STEPS_FOR_A_TEXT}){translation.for_each_text(self._method)}"
 
     def _template(self, numbers: Mapping[int, int], separator: str) -> str:
         return "".join(_written(each, numbers) + separator for each in self._templates)
+
+
+class ColumnFormat(_Templates):
+    """Gives a row of filled templates for each text, or None if it does not match."""
+
+    def __init__(self, pattern: re.Pattern[str], templates: Sequence[Template], method: Method = "match") -> None:
+        # A miss shows as an empty piece where a match never has one. Such a piece is added if there is none.
+        never_empty = [(group,) for group, length in required_groups(pattern).items() if length]
+        self._count = len(templates)
+        self._marker = next((place for place, each in enumerate(templates) if each in never_empty), self._count)
+        super().__init__(pattern, [*templates, *[_is_set(0)] * (self._marker == self._count)], method)
+
+    def __call__(self, texts: Sequence[str]) -> list[Any]:
+        pieces, width = self.fill(texts), len(self._templates)
+        matched = pieces[self._marker :: width]
+        if not (count := self._finish(pieces, width)):
+            return [() if has_matched else None for has_matched in matched]
+        for left in range(width, count, -1):
+            del pieces[left - 1 :: left]
+        rows = zip(*[iter(pieces)] * count, strict=True)
+        if all(matched):
+            return list(rows)
+        return [row if has_matched else None for row, has_matched in zip(rows, matched, strict=True)]
+
+    def _finish(self, pieces: list[Any], width: int) -> int:
+        """Change the pieces as the rows need them, and return how many of each text's pieces go into its row."""
+        return self._count
+
+
+class ColumnSearch(ColumnFormat):
+    """Gives some groups of each text's match. With `unset_as_empty`, one that took no part is "" and not None."""
+
+    def __init__(
+        self, pattern: re.Pattern[str], groups: Sequence[int], method: Method = "search", unset_as_empty: bool = False
+    ) -> None:
+        # A template gives the same for an unset group as for an empty one, so a further piece tells them apart.
+        self._groups = groups
+        self._optional = [] if unset_as_empty else [group for group in groups if group not in required_groups(pattern)]
+        super().__init__(pattern, [*((group,) for group in groups), *map(_is_set, self._optional)], method)
+
+    def _finish(self, pieces: list[Any], width: int) -> int:
+        for test, group in enumerate(self._optional, len(self._groups)):
+            place = self._groups.index(group)
+            pairs = zip(pieces[place::width], pieces[test::width], strict=True)
+            pieces[place::width] = [text if is_set else None for text, is_set in pairs]
+        return len(self._groups)
+
+
+def _is_set(group: int) -> Template:
+    return (IfSet(group, ("1",)),)
+
+
+def _groups_in(template: Sequence[str | int | IfSet]) -> Iterator[int]:
+    for part in template:
+        if isinstance(part, IfSet):
+            yield from (part.group, *_groups_in(part.parts))
+        elif isinstance(part, int):
+            yield part
 
 
 def _written(template: Sequence[str | int | IfSet], numbers: Mapping[int, int], in_condition: bool = False) -> str:
@@ -215,39 +225,12 @@ def _written(template: Sequence[str | int | IfSet], numbers: Mapping[int, int], 
     return text
 
 
-def _rows(pieces: list[Any], width: int, matched: Sequence[str]) -> list[Any]:
-    if not width:
-        return [() if has_matched else None for has_matched in matched]
-    rows = zip(*[iter(pieces)] * width, strict=True)
-    if all(matched):
-        return list(rows)
-    return [row if has_matched else None for row, has_matched in zip(rows, matched, strict=True)]
-
-
-class _OneGroup(_Substitution):
-    """Gives one group of each text's first match, or "" if there is none."""
-
-    def __init__(self, pattern: re.Pattern[str], group: int) -> None:
-        super().__init__()
-        self._pattern, self._group = pattern, group
-
-    def __call__(self, texts: Sequence[str]) -> list[str]:
-        return self._pieces(texts, 1)
-
-    def _source(self, alphabet: Alphabet, separator: str) -> str:
-        translation = Translation(self._pattern, [self._group], alphabet, separator)
-        return f"(*LIMIT_MATCH={_STEPS_FOR_A_TEXT}){translation.for_each_text('search')}"
-
-    def _template(self, numbers: Mapping[int, int], separator: str) -> str:
-        return f"${numbers[self._group]}{separator}"
-
-
-_one_group = lru_cache(64)(_OneGroup)
+_shared_templates = lru_cache(64)(_Templates)
 
 
 def search_column(pattern: re.Pattern[str], texts: Sequence[str], group: int) -> list[str]:
     """Return one group of each text's first match, or "" if there is none."""
     try:
-        return _one_group(pattern, group)(texts)
+        return _shared_templates(pattern, ((group,),), "search").fill(texts)
     except NotByColumn:
         return [(found[group] or "") if found else "" for found in map(pattern.search, texts)]

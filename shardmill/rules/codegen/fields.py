@@ -109,9 +109,8 @@ class Fields:
         self.dict_columns = {name: slot.column for name, slot in slots.items()}
         known = takewhile(lambda name: not isinstance(name, UnknownNames), _first_positions(order))
         certain = list(takewhile(lambda name: not slots[name].optional, known))
-        self.builder.add(
-            f"e = {{{', '.join(f'{self.builder.constant(name)}: {slots[name].code}' for name in certain)}}}"
-        )
+        members = (f"{self.builder.constant(name)}: {slots[name].code}" for name in certain)
+        self.builder.add(f"e = {{{', '.join(members)}}}")
         for name, condition in order[len(certain) :]:
             tests = tests_for([condition], self.builder) if condition else []
             if isinstance(name, NameList):
