@@ -24,12 +24,12 @@ def detect_format(head: bytes) -> dict[str, str] | None:
     if parse_line(first_line) and (not head.startswith(b"{") or head.startswith(b'{"log":')):
         return {"format": "container"}
     is_indented = _INDENTED_OBJECT.match(head)
-    if head.startswith(b"{") and (is_indented or not rest.strip()) and (key := _key_of_records(head)):
+    if head.startswith(b"{") and (is_indented or not rest.strip()) and (key := key_of_records(head)):
         return {"format": "json", "records": key}
     return {"format": "json"} if is_indented or _OBJECTS_IN_ARRAY.match(head) else None
 
 
-def _key_of_records(head: bytes) -> str | None:
+def key_of_records(head: bytes) -> str | None:
     """The first member that is an array of objects, if it has a usual name for that or nothing else is beside it."""
     scanner, is_first = JsonScanner(in_memory(head), 1), True
     with suppress(ValueError):

@@ -10,14 +10,18 @@ from typing import NamedTuple
 
 from msgspec import DecodeError, Raw, json
 
+from shardmill.batch import MAX_RECORD_BYTES
 from shardmill.core.events import parse_event
 from shardmill.formats.cutting import Read, SelfCutting, chunks_to_end, in_memory
+from shardmill.formats.detection import key_of_records
 from shardmill.formats.json_scanner import CutOff, JsonScanner
 from shardmill.formats.lines import Decoded
 
 _decode_array = json.Decoder(list[Raw]).decode
 _decode_sequence = json.Decoder(Raw).decode_lines
 _SHOWN_KEYS = 8
+_SEARCHED_BYTES = 256 << 10
+_LF, _CR = b"\n\r"
 
 
 class _Run(NamedTuple):
@@ -51,6 +55,12 @@ class JsonDocuments(SelfCutting):
                 raise ValueError(f"{error}; it has been read up to offset {start:,}" if start else error) from None
         if first is None:
             return walk.cut, walk.cut
+        if end - first > MAX_RECORD_BYTES and not self._path:
+            # As a dead letter such a document could not be replayed, whereas the file can be read with the setting.
+            head = read(first, _SEARCHED_BYTES).lstrip()
+            if head.startswith(b"{") and (key := key_of_records(head)):
+                size = f"{MAX_RECORD_BYTES >> 20} MB"
+                raise ValueError(f"its document is over the limit of {size} for a record; set 'records: {key}'")
         return first, walk.cut if end < walk.cut <= start + wanted else end
 
     def find_cut(self, read: Read, start: int, wanted: int, *, finished: bool, idle: float = 0) -> int:
@@ -76,8 +86,9 @@ class JsonDocuments(SelfCutting):
             except DecodeError:
                 runs = self._runs(in_memory(data), 0, len(data))
                 records = [record for run in runs for record in _split(data[run.start : run.end])]
-            if b"\n" in data:
-                records = [json.format(each, indent=-1) if b"\n" in each else each for each in map(bytes, records)]
+            if b"\n" in data or b"\r" in data:
+                texts = map(bytes, records)
+                records = [json.format(each, indent=-1) if _LF in each or _CR in each else each for each in texts]
         except (DecodeError, RecursionError):
             return None
         return b"\n".join(records)
@@ -202,7 +213,7 @@ def _split(run: bytes) -> list[Raw]:
 
 def _on_one_line(record: bytes) -> bytes:
     """Remove a record's indentation, which its nested values would otherwise keep."""
-    if b"\n" in record:
+    if _LF in record or _CR in record:
         with suppress(DecodeError, RecursionError):
             return json.format(record, indent=-1)
     return record

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from shardmill.batch import Layout, Shard
 from shardmill.core.durable import make_folder, write_file
 from shardmill.formats.bare_returns import as_line_feeds, has_bare_returns
+from shardmill.formats.container_lines import parse_line
 from shardmill.formats.csv_header import find_header
 from shardmill.formats.cutting import Read, SelfCutting, after_nuls, chunks, find_cut, in_memory, is_oversize
 from shardmill.formats.lines import Text
@@ -153,6 +154,8 @@ def _read_layout(head: bytes, source: ByteSource, finished: bool) -> Layout | No
         raise ValueError("it begins with a UTF-16 byte-order mark; set 'encoding: utf-16' in the job's source")
     mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     refuse_other_kinds(head[mark:], is_json=source.format == "jsonl")
+    if source.format == "container" and has_bare_returns(head) and parse_line(head.split(b"\r")[1]):
+        raise ValueError("its lines end with a carriage return alone, which no container runtime writes")
     if source.format not in ("csv", "w3c"):
         return Layout(mark)
     is_full = len(head) >= _HEAD_BYTES

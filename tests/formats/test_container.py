@@ -14,6 +14,7 @@ from shardmill.formats.cutting import in_memory
 from shardmill.formats.kubelet_paths import pod_fields
 from shardmill.sources.byte_source import ByteSource, MultilineSettings
 from shardmill.sources.byte_stream import next_extent
+from shardmill.sources.protocol import Damaged
 from shardmill.testing.source_contract import NOON
 from tests.formats.pieces import read_all
 from tests.support import figures
@@ -96,6 +97,11 @@ def test_the_forms_that_runtimes_and_editors_write_give_the_same_fields():
         {"message": "tty", **noon, "attrs": {"tag": "web"}},
         {"message": "never finished", **noon, "stream": "stderr"},
     ]
+
+
+def test_a_log_whose_line_endings_have_become_carriage_returns_is_reported():
+    with pytest.raises(Damaged, match="carriage return alone"):
+        read_all(LINES, (cri("a") + cri("b")).replace(b"\n", b"\r"))
 
 
 def taken(source, *lines, idle=0):

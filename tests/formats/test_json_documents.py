@@ -42,7 +42,7 @@ def documents(draw):
             document = {"before": draw(values), name: document, "after": draw(values)}
             document = {key: each for key, each in document.items() if key == name or draw(st.booleans())}
         text = json.dumps(document, indent=draw(st.sampled_from([None, 2])), ensure_ascii=draw(st.booleans()))
-        written += text.replace("\n", draw(st.sampled_from(["\n", "\r\n"]))) + draw(st.sampled_from(["", "\n", " "]))
+        written += text.replace("\n", draw(st.sampled_from(["\n", "\r\n", "\r"]))) + draw(st.sampled_from(["", "\n", " "]))
     return ByteSource(format="json", records=path), written.encode(), expected
 
 
@@ -101,6 +101,12 @@ def test_a_broken_structure_is_named_with_its_place(source, data, cause):
     with pytest.raises(Damaged) as raised:
         read_all(source, data)
     assert cause in str(raised.value)
+
+
+def test_a_document_over_the_limit_of_a_record_is_reported_with_the_setting_that_reads_it():
+    data = b'{"Records": [%b{}]}' % (b'{"a": "%b"},' % (b"x" * (1 << 20)) * 17)
+    with pytest.raises(Damaged, match="over the limit of 16 MB for a record; set 'records: Records'"):
+        read_all(PLAIN, data)
 
 
 def test_a_record_that_is_nested_too_deeply_fails_alone():

@@ -17,7 +17,7 @@ from shardmill.logstore.arrow import pa, pq
 from shardmill.sources.parquet.values import json_lines
 
 _LARGEST_FOOTER = 32 << 20
-_BUFFERS_BYTES = 16 << 20
+_BUFFERS_BYTES = 8 << 20
 """The read buffers of all columns together."""
 _STEP_BYTES, _STEP_ROWS = 1 << 20, 2048
 _ENCRYPTED = b"PARE"

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 from shardmill.batch import Blocks, Layout, Piece
 from shardmill.formats.cutting import Read, chunks_to_end
-from shardmill.sources.byte_stream import Extent, Pull
-from shardmill.sources.decoded_content import DecodedContent
+from shardmill.sources.byte_stream import Extent
 from shardmill.sources.protocol import Damaged, Unreachable
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def read_rows(read: Read, size: int, piece: Piece) -> Read:
         file = ParquetFile(read, size)
     except ValueError as error:
         raise Unreachable(f"{piece.name}: {error}") from None
-    return _Rows(file, piece).read
+    return _read_forwards(file.json_lines(piece.start, piece.end))
 
 
 def stored_rows(read: Read, size: int, piece: Piece) -> Blocks | None:
@@ -56,15 +55,17 @@ def stored_rows(read: Read, size: int, piece: Piece) -> Blocks | None:
         return None
 
 
-class _Rows(DecodedContent):
-    def __init__(self, file: "ParquetFile", piece: Piece) -> None:
-        super().__init__(None)
-        self._file, self._piece = file, piece
+def _read_forwards(chunks: Iterator[bytes]) -> Read:
+    """Each read frees the lines that end before its offset, so no later one may go back to them."""
+    kept, kept_from = bytearray(), 0
 
-    @property
-    def streamed(self) -> bool:
-        return True
+    def read(offset: int, length: int) -> bytes:
+        nonlocal kept_from
+        passed = kept.rfind(b"\n", 0, offset - kept_from) + 1
+        del kept[:passed]
+        kept_from += passed
+        while kept_from + len(kept) < offset + length and (chunk := next(chunks, None)) is not None:
+            kept.extend(chunk)
+        return bytes(kept[offset - kept_from : offset - kept_from + length])
 
-    def _open_stream(self) -> Pull:
-        lines: Iterator[bytes] = filter(None, self._file.json_lines(self._piece.start, self._piece.end))
-        return lambda: next(lines, b"")
+    return read
