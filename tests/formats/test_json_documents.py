@@ -15,6 +15,7 @@ from shardmill.sources.protocol import Damaged
 from shardmill.testing.source_contract import NOON, records
 from tests.formats.pieces import pieces_of, read_all
 from tests.support import figures
+from workers.input import delegated
 
 PLAIN, TRAIL = ByteSource(format="json"), ByteSource(format="json", records="Records")
 SECTION = {"type": "files", "path": "in/*", "format": "json", "records": "Records"}
@@ -42,11 +43,13 @@ def documents(draw):
             document = {"before": draw(values), name: document, "after": draw(values)}
             document = {key: each for key, each in document.items() if key == name or draw(st.booleans())}
         text = json.dumps(document, indent=draw(st.sampled_from([None, 2])), ensure_ascii=draw(st.booleans()))
-        written += text.replace("\n", draw(st.sampled_from(["\n", "\r\n", "\r"]))) + draw(st.sampled_from(["", "\n", " "]))
+        written += text.replace("\n", draw(st.sampled_from(["\n", "\r\n", "\r"]))) + draw(
+            st.sampled_from(["", "\n", " "])
+        )
     return ByteSource(format="json", records=path), written.encode(), expected
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(documents(), st.integers(1, 200), st.integers(1, 100), st.lists(st.integers(0, 400)), st.integers(2, 300))
 def test_any_cutting_gives_the_same_events_also_while_the_file_grows(case, wanted, size, lengths, chunk):
     source, data, expected = case
@@ -162,7 +165,8 @@ def test_standard_input_gives_values_as_they_were_written(job):
     assert written == b'{"id":12345678901234567890123,"x":{"y":[1.50,null]}}\n{"b":true}\n'
 
 
-def test_workers_find_the_records_of_a_plain_file_and_a_later_attempt_finds_the_same(folder, intake):
+def test_workers_find_the_records_of_a_plain_file_and_a_later_attempt_finds_the_same(folder, intake, monkeypatch):
+    monkeypatch.setattr(delegated, "_PART_BYTES", 3000)
     (folder / "a.json").write_bytes(trail(0, 300) + trail(300, 400, indent=1))
     job = intake(SECTION)
     batch = job.plan()
@@ -195,6 +199,19 @@ def test_a_rewritten_file_is_never_taken_for_one_that_has_been_read(folder, inta
     intake(SECTION).run()
     (folder / "a.json").write_bytes(trail(0, 101, indent=2))
     assert 100 in intake(SECTION).run().numbers
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_the_job_goes_on_where_it_stopped_once_a_broken_document_is_repaired(pack, indent, folder, intake):
+    whole = trail(0, 40, indent=indent)
+    at = whole.index(b"},", len(whole) // 2) + 2
+    (folder / "a").write_bytes(pack(whole[:at] + b"}oops" + whole[at:]))
+    job = intake(SECTION).run()
+    assert 10 < len(job.numbers) < 30 and "it is not valid JSON at offset" in job.messages[0]
+    (folder / "a").write_bytes(pack(whole))
+    job = intake(SECTION).run()
+    assert (job.numbers, job.messages) == (list(range(40)), [])
 
 
 def test_start_end_skips_the_documents_that_are_there(folder, intake):

@@ -42,10 +42,10 @@ class Continuations:
         self,
         form: ContainerLog,
         tracked: TrackedFiles,
-        content_of: Callable[[str], Content | None],
         quiet_still_needed: Callable[[Shard, Content], float],
     ) -> None:
-        self._form, self._tracked, self._content_of, self._quiet = form, tracked, content_of, quiet_still_needed
+        self._form, self._tracked, self._quiet = form, tracked, quiet_still_needed
+        self._content_of = tracked.content_of
         self._undecided: set[str] = set()
         self._waits: dict[str, float] = {}
         """For the shards on both sides of a rotation that is not decided yet: how many seconds that may still take."""

@@ -3,17 +3,14 @@
 import os
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
 import msgspec
 from msgspec.structs import replace
 
-from shardmill.batch import LIVE, MAX_RECORD_BYTES, OPEN_END, Blocks, Layout, Piece, PieceResult, Shard
-from shardmill.formats.container import ContainerLog
-from shardmill.formats.cutting import Read, after_nuls, chunks, chunks_to_end, find_cut, in_memory
-from shardmill.formats.lines import Text
+from shardmill.batch import LIVE, OPEN_END, Blocks, Layout, Piece, PieceResult, Shard
+from shardmill.formats.cutting import Read, after_nuls, chunks, chunks_to_end, in_memory
 from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.byte_stream import (
     LARGEST_DELEGATED_BYTES,
@@ -25,19 +22,19 @@ from shardmill.sources.byte_stream import (
 )
 from shardmill.sources.files.archives import ArchiveReference
 from shardmill.sources.files.content import Content, Stamp
-from shardmill.sources.files.continuations import Continuations, is_undecided
+from shardmill.sources.files.continuations import is_undecided
+from shardmill.sources.files.endings import Endings, first_line
 from shardmill.sources.files.identity.marks import FileMark
-from shardmill.sources.files.last_line import SETTLE_SECONDS, Signs, quiet_needed
-from shardmill.sources.files.listing import Listing, printable
+from shardmill.sources.files.last_line import SETTLE_SECONDS
+from shardmill.sources.files.listing import Listing
 from shardmill.sources.files.open_files import OpenFiles
 from shardmill.sources.files.pieces import FileReference, edges_checksum, row_groups_checksum
+from shardmill.sources.files.skipping import skip_records
 from shardmill.sources.files.tracked_files import TrackedFile, TrackedFiles
 from shardmill.sources.parquet.row_groups import RowGroupCutter, stored_rows
 from shardmill.sources.protocol import Cut, Damaged, LedgerAccess, Reading, Survey
 
 _RETRY_SECONDS = 0.5
-_SKIP_BYTES = 1 << 20
-_LINES = Text("utf-8")
 
 
 @dataclass
@@ -57,17 +54,15 @@ class FileReader:
         self._files = OpenFiles(source.transcode_from)
         self._tracked = TrackedFiles(listing, self._files, reading, source)
         self._listing = listing
-        self._shards: Mapping[str, Shard] = {}
         self._waits: dict[str, _Wait] = {}
         self._refused: set[str] = set()
         self._last_cut: tuple[Content, int] | None = None
         self._row_groups = RowGroupCutter() if source.format == "parquet" else None
-        self._continuations = None
-        if isinstance(form := source.record_format(Layout()), ContainerLog):
-            self._continuations = Continuations(form, self._tracked, self._content_of, self._quiet_still_needed)
+        self._endings = Endings(source, self._tracked, reading)
+        self._continuations = self._endings.continuations
 
     def survey(self, shards: Mapping[str, Shard], *, thorough: bool) -> Survey:
-        self._shards, survey = shards, self._tracked.survey(shards, thorough=thorough)
+        self._endings.shards, survey = shards, self._tracked.survey(shards, thorough=thorough)
         changed = {shard.id: shard for shard in survey.changed}
         for id in survey.grown if self._is_live and self._source.start == "end" else ():
             shard = changed.get(id) or shards[id]
@@ -77,7 +72,7 @@ class FileReader:
         while self._refused:
             if (id := self._refused.pop()) in shards:
                 shard = changed.get(id) or shards[id]
-                changed[id] = replace(shard, mark=replace(FileMark.decode(shard.mark), is_refused=True).encode())
+                changed[id] = replace(shard, mark=self._as_refused(id, FileMark.decode(shard.mark)).encode())
         decided = self._continuations.decide(shards, changed, survey.grown) if self._continuations else []
         survey.changed = list(changed.values())
         now = time.monotonic()
@@ -97,7 +92,7 @@ class FileReader:
         return {wait.name: max(1, wait.tracked.length - wait.cursor) for wait in self._waits.values()}
 
     def cut(self, shard: Shard, start: int, wanted: int, stop: int | None, by_reference: bool) -> Cut | None:
-        content, cpu_before = self._content_of(shard.id), time.thread_time()
+        content, cpu_before = self._tracked.content_of(shard.id), time.thread_time()
         if content is None:
             return None
         self._release_previous_stream(content, start)
@@ -113,11 +108,11 @@ class FileReader:
         try:
             extent, wait = self._next_extent(shard, mark, content, read, start, wanted, stop)
         except Damaged:
-            if self._is_intact(shard.id, mark, content, 0):
+            if self._tracked.is_intact(shard.id, mark, content, 0):
                 raise
             return None
         if extent is None:
-            if self._is_intact(shard.id, mark, content, tracked.length):
+            if self._tracked.is_intact(shard.id, mark, content, tracked.length):
                 self._found_nothing(shard, content, start, wait, time.thread_time() - cpu_before)
             return None
 
@@ -126,23 +121,24 @@ class FileReader:
         if is_joined and end >= mark.joined_at:
             end, rest = mark.joined_at, b"".join(chunks_to_end(read, mark.joined_at))
         else:
-            rest = (self._rest_of_line(shard) if mark.line_goes_on_in and not content.read(end, 1) else b"") or b""
+            rest = (
+                self._endings.rest_of_line(shard) if mark.line_goes_on_in and not content.read(end, 1) else b""
+            ) or b""
         piece = Piece(shard.id, shard.name, first, end, 0, layout, oversize=oversize, modified=stamp.modified_ns / 1e9)
         data, path = None, os.fsencode(tracked.entry.path)
         if self._row_groups:  # Rows would take far more room in Redis, so they go there only if a worker asks.
             reference = FileReference(path, row_groups_checksum(content.read, stamp.size, piece))
             piece = replace(piece, reference=msgspec.msgpack.encode(reference))
         elif by_reference and not (oversize or content.streamed or tracked.entry.is_deleted or rest):
-            piece = replace(
-                piece, reference=msgspec.msgpack.encode(FileReference(path, edges_checksum(read, first, end)))
-            )
+            reference = FileReference(path, edges_checksum(read, first, end))
+            piece = replace(piece, reference=msgspec.msgpack.encode(reference))
         elif not oversize:
             data = read(first, end - first) + rest
         advanced = self._advance(shard, mark, content, stamp, first, end)
         # This comes after reading, so that a file which was truncated meanwhile fails it even if it has grown again.
         return (
             Cut(replace(advanced, layout=shard_layout), piece, data)
-            if self._is_intact(shard.id, mark, content, end)
+            if self._tracked.is_intact(shard.id, mark, content, end)
             else None
         )
 
@@ -154,12 +150,12 @@ class FileReader:
             return None
         if mark.truncated_from or mark.line_goes_on_in or mark.rest or start < (mark.lent or 0):
             return None
-        if self._wait_for_next_generation(shard, mark) is not None:
+        if self._endings.wait_for_next_generation(shard, mark) is not None:
             return None
         stamp, estimate = tracked.entry.stamp, max(1, min(tracked.length, stop or tracked.length) - start)
         if stamp.size > LARGEST_DELEGATED_BYTES or estimate > largest:
             return None
-        if not (content := self._content_of(shard.id)) or not (content.compressed or is_json):
+        if not (content := self._tracked.content_of(shard.id)) or not (content.compressed or is_json):
             return None
         edges = edges_checksum(content.read_stored, 0, stamp.size)
         # This comes after reading, so that the checksum is that of the file in which the shard was found.
@@ -197,7 +193,7 @@ class FileReader:
         return self._skip(shard, self._tracked.by_id[shard.id].entry.stamp.size)
 
     def fetch(self, shard: Shard, piece: Piece) -> bytes | Blocks | None:
-        content = self._content_of(shard.id)
+        content = self._tracked.content_of(shard.id)
         if content is None:
             return None
         if piece.estimate:
@@ -237,7 +233,7 @@ class FileReader:
             return None, undecided
         if mark.truncated_from and not start:
             layout = layout or self._inherited_layout(mark, read)
-            first = len(_first_line(read, finished=False)) + after_nuls(read, 0) if mark.splits_line else 0
+            first = len(first_line(read, finished=False)) + after_nuls(read, 0) if mark.splits_line else 0
         first = max(first, mark.lent or 0)
 
         def attempt(*, finished: bool) -> Extent | None:
@@ -247,8 +243,8 @@ class FileReader:
                     stamp, content.read_stored, stamp.size, start, limit, finished=finished
                 )
             idle = 0 if mark.line_goes_on_in or content.damage or undecided is not None else tracked.idle
-            if mark.splits_line and not start and not _first_line(read, finished=False):
-                end = finished and after_nuls(read, 0) + len(_first_line(read, finished=True))
+            if mark.splits_line and not start and not first_line(read, finished=False):
+                end = finished and after_nuls(read, 0) + len(first_line(read, finished=True))
                 return Extent(end, end, layout or Layout(), layout) if end else None
             extent = next_extent(self._source, layout, read, first, wanted, finished=finished, idle=idle, stop=stop)
             return extent or (Extent(first, first, layout or Layout(), layout) if first > start else None)
@@ -257,57 +253,20 @@ class FileReader:
         extent = attempt(finished=stop is not None)
         if stop is not None or (extent and (read(extent.start + wanted, 1) or not read(extent.end, 1))):
             return extent, 0
-        wait = self._wait_for_last_record(shard, mark, content)
+        wait = self._endings.wait_for_last_record(shard, mark, content)
         return (attempt(finished=True) if wait <= 0 else extent), wait
 
-    def _wait_for_last_record(self, shard: Shard, mark: FileMark, content: Content) -> float:
-        if content.compressed and content.damage:
-            return inf
-        if mark.line_goes_on_in:
-            return inf if self._rest_of_line(shard) is None else 0
-        own = 0 if content.compressed else self._quiet_still_needed(shard, content)
-        return max(own, self._wait_for_next_generation(shard, mark) or 0)
-
-    def _wait_for_next_generation(self, shard: Shard, mark: FileMark) -> float | None:
-        """For how long the next generation may still complete the shard's last records. None if it cannot."""
-        if not self._continuations:
-            return None
-        if (undecided := self._continuations.wait_for_decision(shard)) is not None:
-            return max(undecided, SETTLE_SECONDS)
-        id = self._continuations.empty_successor(shard, mark)
-        content = self._content_of(id) if id else None
-        return self._quiet_still_needed(self._shards[id], content) if id and content else None
-
-    def _quiet_still_needed(self, shard: Shard, content: Content) -> float:
-        tracked, stamp = self._tracked.by_id[shard.id], content.stamp()
-        is_rotated = tracked.entry.is_deleted or os.path.basename(printable(tracked.entry.path)) != os.path.basename(
-            shard.name
-        )
-        has_grown = stamp.modified_ns / 1e9 > shard.found
-        is_followed = self._reading.follow or self._reading.is_followed
-        needed = quiet_needed(Signs(content.has_writer(), stamp.size, has_grown, is_rotated, is_followed))
-        if stamp.size != tracked.entry.stamp.size or content.stamp().size != stamp.size:
-            return max(needed, SETTLE_SECONDS + 1)  # It has grown since the last look, so its end is not the one read.
-        return needed - tracked.idle
-
-    def _rest_of_line(self, shard: Shard) -> bytes | None:
-        """What the truncated file has of the line that the shard ends with. None while more of that may come."""
-        id = FileMark.decode(shard.mark).line_goes_on_in
-        if id not in self._tracked.by_id:
-            return b""
-        if (content := self._content_of(id)) is None:
-            return None
-        later = self._shards[id]
-        mark, is_finished = (
-            FileMark.decode(later.mark),
-            content.compressed or self._quiet_still_needed(later, content) <= 0,
-        )
-        line = _first_line(content.read, finished=is_finished) if mark.splits_line else b""
-        return line if (line or is_finished) and self._is_intact(id, mark, content, 0) else None
+    def _as_refused(self, id: str, mark: FileMark) -> FileMark:
+        """A document is then known only by what has been read of it, so that the job goes on after a repair."""
+        reach = mark.fingerprint.reach
+        if reach and self._source.has_documents and (content := self._tracked.content_of(id)):
+            mark = replace(mark, fingerprint=mark.fingerprint.shortened(up_to(content.read, reach), reach))
+            self._files.close(content.stamp().file)
+        return replace(mark, is_refused=True)
 
     def _inherited_layout(self, mark: FileMark, read: Read) -> Layout | None:
         """After copytruncate a program goes on with its rows, and writes no header again."""
-        earlier = self._shards.get(mark.truncated_from)
+        earlier = self._endings.shards.get(mark.truncated_from)
         if not (earlier and earlier.layout) or earlier.gone:  # Without a copy, the file was rewritten and not rotated.
             return None
         layout = earlier.layout
@@ -318,12 +277,6 @@ class FileReader:
         elif not (layout.delimiter or layout.sections):
             return None
         return replace(layout, body=0, sections=tuple((0, columns) for _, columns in layout.sections[-1:]), searched=0)
-
-    def _is_intact(self, id: str, mark: FileMark, content: Content, length: int) -> bool:
-        if content.streamed or (content.stamp().size >= length and mark.fingerprint.is_in(content.read)):
-            return True
-        self._tracked.doubt(id)
-        return False
 
     def _found_nothing(self, shard: Shard, content: Content, start: int, wait: float, cpu_seconds: float) -> None:
         tracked = self._tracked.by_id[shard.id]
@@ -339,32 +292,14 @@ class FileReader:
             self._waits[shard.id] = _Wait(shard.name, start, tracked, inf)
 
     def _skip(self, shard: Shard, size: int) -> tuple[Shard, int]:
-        """Pass over the whole lines that the file had when it was `size` bytes long."""
-        mark, content = FileMark.decode(shard.mark), self._content_of(shard.id)
+        """Pass over the whole records that the file had when it was `size` bytes long."""
+        mark, content = FileMark.decode(shard.mark), self._tracked.content_of(shard.id)
         if content is None:
             return replace(shard, mark=replace(mark, to_skip=size).encode()), 0
-        stamp, start, end = content.stamp(), 0, 0
+        stamp = content.stamp()
         # If the file is shorter now, it has been truncated and all of its content is new.
-        read = up_to(content.read, None if content.streamed else size)
-        if stamp.size >= size and self._source.has_documents:
-            shard, start, end = self._skip_documents(shard, content, read, size)
-        elif stamp.size >= size:
-            at = 0 if content.streamed else max(0, size - _SKIP_BYTES)
-            while (further := find_cut(read, _LINES, at, _SKIP_BYTES, finished=content.compressed)) > at:
-                start, at, end = at if content.streamed else 0, further, further
+        start, end = skip_records(self._source, content, size) if stamp.size >= size else (0, 0)
         return self._advance(shard, replace(mark, to_skip=0), content, stamp, start, end), end
-
-    def _skip_documents(self, shard: Shard, content: Content, read: Read, size: int) -> tuple[Shard, int, int]:
-        """Return the shard, and the bounds of its last whole piece. Damage is reported once the shard is read."""
-        start = end = 0
-        with suppress(Damaged):
-            while extent := (
-                self._row_groups.next_extent(content.stamp(), content.read_stored, size, end, size, finished=False)
-                if self._row_groups
-                else next_extent(self._source, shard.layout, read, end, _SKIP_BYTES, finished=False)
-            ):
-                shard, start, end = replace(shard, layout=extent.shard_layout), end, extent.end
-        return shard, start if content.streamed else 0, end
 
     def _advance(self, shard: Shard, mark: FileMark, content: Content, stamp: Stamp, start: int, end: int) -> Shard:
         fingerprint = mark.fingerprint.extended(content.read, start, end, stamp.size - end)
@@ -395,16 +330,3 @@ class FileReader:
             previous, end = self._last_cut
             previous.release(start if previous is content else end)
         self._last_cut = None
-
-    def _content_of(self, id: str) -> Content | None:
-        tracked = self._tracked.by_id.get(id)
-        content = tracked and self._files.get(tracked.entry)
-        if tracked and not content:
-            self._tracked.doubt(id)
-        return content or None
-
-
-def _first_line(read: Read, *, finished: bool) -> bytes:
-    """With its line ending; without one only if the file is finished."""
-    start = after_nuls(read, 0)
-    return read(start, min(MAX_RECORD_BYTES, find_cut(read, _LINES, start, 1, finished=finished) - start))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from shardmill.batch import LIVE, Shard
 from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.byte_stream import USUAL_COMPRESSION
-from shardmill.sources.files.content import Stamp
+from shardmill.sources.files.content import Content, Stamp
 from shardmill.sources.files.identity.admission import Policy
 from shardmill.sources.files.identity.comparison import Comparison, Findings
 from shardmill.sources.files.identity.marks import FileMark
@@ -62,6 +62,19 @@ class TrackedFiles:
     @property
     def is_up_to_date(self) -> bool:
         return self._compare_at > 0
+
+    def content_of(self, id: str) -> Content | None:
+        tracked = self.by_id.get(id)
+        content = tracked and self._files.get(tracked.entry)
+        if tracked and not content:
+            self.doubt(id)
+        return content or None
+
+    def is_intact(self, id: str, mark: FileMark, content: Content, length: int) -> bool:
+        if content.streamed or (content.stamp().size >= length and mark.fingerprint.is_in(content.read)):
+            return True
+        self.doubt(id)
+        return False
 
     def id_at(self, path: str) -> str | None:
         return self._by_path.get(path)
@@ -129,7 +142,7 @@ class TrackedFiles:
         may_be_first = self._reading.lane == LIVE and not any(LIVE in shard.cursors for shard in shards.values())
         since = min(self._reading.first_run or self._began, min((each.found for each in shards.values()), default=inf))
         will_skip, has_lines = may_be_first and self._source.start == "end", not self._source.has_documents
-        policy = Policy(self._reading.follow, will_skip, since, follows_edits=has_lines)
+        policy = Policy(self._reading.follow, will_skip, since, has_lines)
         memory = Memory(
             self._verified,
             lambda id: self._seen_length(shards[id]),

@@ -35,8 +35,8 @@ class Policy:
     that its present content is skipped later.
     """
     watched_since: float
-    follows_edits: bool
-    """False where records are not lines, so that no place in an edited file can be told by its lines."""
+    has_lines: bool
+    """False for whole documents. Lines then tell no place in an edited file, and none is split by a truncation."""
 
 
 class Admission:
@@ -58,7 +58,8 @@ class Admission:
                     self._decide(entry, content, began + place / 1e6)
                 elif self._policy.will_skip and entry.is_selected and entry.stamp.size:
                     state.add(printable(entry.path), began + place / 1e6, entry, None)
-        link_truncated(state)
+        if self._policy.has_lines:
+            link_truncated(state)
 
     def _decide(self, entry: FileEntry, content: Content, found: float) -> None:
         state, findings = self._state, self._findings

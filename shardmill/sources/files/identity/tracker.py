@@ -76,7 +76,7 @@ class Tracker:
         self._follow_open_files(only_with_writer=False)
         self._follow_shorter_versions()
         filled = self._follow_empty_files()
-        if self._policy.follows_edits:
+        if self._policy.has_lines:
             self._follow_edits()
         Admission(state, self._policy, filled).admit()
         findings.missing += [id for id in self._absent if state.mark(id).stamp.file not in state.unreadable]
