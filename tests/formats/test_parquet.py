@@ -44,6 +44,8 @@ VALUES = [
     (float("-inf"), pa.float64(), '"-Infinity"'),
     (float("nan"), pa.float32(), '"NaN"'),
     (Decimal("12345678901234567890.50"), pa.decimal128(30, 2), "12345678901234567890.50"),
+    (Decimal(0), pa.decimal128(20, 8), "0.00000000"),
+    (2**63 - 1, pa.timestamp("us", "UTC"), '"9223372036854775807"'),
     ('é"\n', pa.large_string(), '"é\\"\\n"'),
     ("a", pa.dictionary(pa.int8(), pa.string()), '"a"'),
     (b"\xff\x00", pa.binary(), '"/wA="'),

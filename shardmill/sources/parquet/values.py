@@ -12,7 +12,7 @@ import msgspec
 from shardmill.core.json_paths import needs_no_escape
 from shardmill.logstore.arrow import pa, pc
 
-_encoder = msgspec.json.Encoder(decimal_format="number")
+_encoder = msgspec.json.Encoder()
 _NON_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _UNITS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -50,6 +50,8 @@ def _values(array: Any) -> list[Any]:
         return _with_nulls(array, _nested(array))
     if types.is_floating(kind):
         return _floats(array)
+    if types.is_decimal(kind):  # A Decimal's own text would be 0E-10 for a zero with ten decimals.
+        return [None if each is None else msgspec.Raw(f"{each:f}") for each in array.to_pylist()]
     if types.is_duration(kind):
         units = _UNITS_IN_A_SECOND[kind.unit]
         return [count and count / units for count in array.cast(pa.int64()).to_pylist()]
@@ -94,11 +96,17 @@ def _time_texts(array: Any) -> Any:
     kind = array.type
     is_timestamp = pa.types.is_timestamp(kind)
     texts = (array.cast(pa.timestamp(kind.unit)) if is_timestamp else array).cast(pa.string())
+    is_out_of_range = pc.starts_with(texts, "<")  # Such as the infinite times of DuckDB and PostgreSQL.
     if not pa.types.is_date(kind) and kind.unit != "s":
         texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
     if is_timestamp:
         texts = pc.replace_substring(texts, " ", "T")
-    return pc.binary_join_element_wise(texts, "Z", "") if is_timestamp and kind.tz else texts
+    if is_timestamp and kind.tz:
+        texts = pc.binary_join_element_wise(texts, "Z", "")
+    if not pc.any(is_out_of_range).as_py():
+        return texts
+    stored = array.view(pa.int64() if kind.bit_width == 64 else pa.int32())
+    return pc.if_else(is_out_of_range, stored.cast(pa.string()), texts)
 
 
 def _as_written(text: bytes) -> msgspec.Raw:
