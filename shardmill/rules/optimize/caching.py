@@ -7,10 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from types import FunctionType
-from typing import Any
+from typing import Any, Literal
 
 from shardmill.core.regex.columns import ColumnReplace
 from shardmill.rules.ir import lowered, plan
@@ -29,6 +29,7 @@ _FRACTION = (
     r"\d{1,9}+(?=(?:Z| ?[+-]\d\d:?\d\d|)\Z)"
 )
 """Matches the fraction of a second in a time of day or a Unix time, after a group for what leads up to it."""
+_Key = Literal["text", "second"]
 _SEARCHED = (
     *(plan.Block, plan.Switch, plan.Fork, plan.Set, plan.Evaluate, plan.Output, plan.Unpack),
     *(plan.Apply, plan.Convert, plan.Tuple, plan.Concatenate),
@@ -45,8 +46,8 @@ class Cacheable(Expr):
     value: Expr
     stored_by: CallSite | None = None
     """The `Set` that stores the value, if any. The cache then holds the converted text, which saves that step too."""
-    key: Expr | None = None
-    """What to look the result up by, if that is not the field's text."""
+    ignores_fraction: bool = False
+    """The text is a time, whose fraction of a second makes no difference to the value."""
 
 
 def mark_cacheable(script: Step) -> Step:
@@ -55,24 +56,19 @@ def mark_cacheable(script: Step) -> Step:
 
     def change(original: Node, node: Any) -> Node:
         if isinstance(node, plan.Set):
-            return replace(node, pairs=[(name, _stored_by(node.site, value)) for name, value in node.pairs])
-        return Cacheable(chosen[original], _by_second(chosen[original], node)) if original in chosen else node
+            site = node.site
+            pairs = [
+                (name, replace(it, stored_by=site) if isinstance(it, Cacheable) else it) for name, it in node.pairs
+            ]
+            return replace(node, pairs=pairs)
+        return _cacheable_node(chosen[original], node) if original in chosen else node
 
     return rewrite(script, change) if chosen else script
 
 
-def _stored_by(site: CallSite, expr: Expr) -> Expr:
-    return replace(expr, value=_stored_by(site, expr.value), stored_by=site) if isinstance(expr, Cacheable) else expr
-
-
-def _by_second(field: str, expr: Expr) -> Expr:
-    """Times with a fraction of a second never repeat. Where that part is unused, add a second cache that ignores it."""
-    nodes = list(walk(expr))
-    if {type(node) for node in nodes if isinstance(node, plan.Read)} != {plan.ReadSeconds}:
-        return expr
-    text, without_fraction = plan.Variable(), ColumnReplace(re.compile(_FRACTION, re.ASCII), [1, "000"])
-    # Replacing it in each record alone would cost as much as it saves.
-    return Cacheable(field, expr, key=by_column(plan.Bind(text, plan.Read(field)), text, without_fraction))
+def _cacheable_node(field: str, value: Expr) -> Cacheable:
+    reads = {type(node) for node in walk(value) if isinstance(node, plan.Read)}
+    return Cacheable(field, value, ignores_fraction=reads == {plan.ReadSeconds})
 
 
 def _cacheable(item: object, uses: Counter[Node]) -> Iterator[tuple[Node, str]]:
@@ -113,26 +109,32 @@ def _only_input(expr: Expr, uses: Counter[Node]) -> str | None:
 
 
 class ResultCache(Learner):
-    """The results of one expression by the field's text. Its decision is whether the cache is used."""
+    """The results of one expression. Its decision is what they are looked up by, or None if the cache is not used.
 
-    def __init__(self) -> None:
+    That is the field's text. Times with a fraction of a second never repeat, so for those it may be the whole second.
+    """
+
+    def __init__(self, ignores_fraction: bool) -> None:
         self._results: dict[str | None, object] = {}
-        self._backoff = Backoff(20_000, tolerated=0.5)
+        keys: list[_Key] = ["text", "second"] if ignores_fraction else ["text"]
+        self._backoffs = {key: Backoff(20_000, tolerated=0.5) for key in keys}
+        self._backoff = self._backoffs["text"]
         self._times: object = None
 
-    def decide(self, records: int, times: object) -> bool:
-        is_used = self._backoff.allows(records)
-        if not is_used or len(self._results) > _MAX_ENTRIES or times != self._times:
+    def decide(self, records: int, times: object) -> _Key | None:
+        key = next((key for key, backoff in self._backoffs.items() if backoff.allows(records)), None)
+        if not key or len(self._results) > _MAX_ENTRIES or times != self._times:
             self._results.clear()
-        self._times = times
-        return is_used
+        self._times, self._backoff = times, self._backoffs[key or "text"]
+        return key
 
-    def apply(self, node: Cacheable, decision: bool) -> Expr:
+    def apply(self, node: Cacheable, decision: _Key | None) -> Expr:
         if not decision:
             return node.value
         site, text = next(each.site for each in walk(node) if isinstance(each, plan.Apply)), plan.Variable()
         value = plan.Apply(node.stored_by, stored, [node.value]) if node.stored_by else node.value
-        known = plan.Apply(site, self._results.get, [plan.Bind(text, node.key or plan.Read(node.field))])
+        key = _whole_second(node.field) if decision == "second" else plan.Read(node.field)
+        known = plan.Apply(site, self._results.get, [plan.Bind(text, key)])
         result = plan.Coalesce([known, plan.Apply(site, self._keep, [text, value, plan.Given("warned")])])
         return lowered.Storable(result) if node.stored_by else result
 
@@ -143,3 +145,14 @@ class ResultCache(Learner):
         if is_small and not has_warned and len(text or "") <= _LONGEST_TEXT:
             self._results[text] = result
         return result
+
+
+def _whole_second(field: str) -> Expr:
+    """Plan a field's time with zeros for its fraction, or as it is where that would cost a call for each record."""
+    text = plan.Variable()
+    return by_column(plan.Bind(text, plan.Read(field)), text, _zero_fractions())
+
+
+@cache
+def _zero_fractions() -> ColumnReplace:
+    return ColumnReplace(re.compile(_FRACTION, re.ASCII), [1, "000"])

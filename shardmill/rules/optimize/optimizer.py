@@ -73,7 +73,7 @@ class Optimizer:
 def _learner_for(node: Node, shows_order: bool) -> Learner | None:
     match node:
         case Cacheable():
-            return ResultCache()
+            return ResultCache(node.ignores_fraction)
         case plan.Extract(syntax=JsonSyntax()) if shows_order:
             return None  # Its fast path loses each document's own order of keys.
         case plan.Extract(mode=Constant(mode), subject=plan.Read(field), syntax=syntax) if syntax:

@@ -7,6 +7,7 @@ import pytest
 from shardmill.core.events import encode_lines
 from shardmill.rules import Context, compile_rules
 from shardmill.rules.functions import dates
+from shardmill.rules.optimize.caching import ResultCache
 
 CONTEXT = Context(
     clock=1_772_236_800.5, batch="b"
@@ -43,18 +44,28 @@ def summary(outcome):
     return encode_lines(outcome.targets.get("default", [])), outcome.failures, outcome.warnings
 
 
+def after_distinct_texts(script):
+    """Return a program that has given up looking results up by their text."""
+    program = compile_rules(script)
+    for learner in program._optimizer._learners.values():
+        if isinstance(learner, ResultCache):
+            learner._backoffs["text"].give_up()
+    return program
+
+
 @pytest.mark.parametrize("call", CALLS)
 def test_times_within_one_second_give_what_the_plain_functions_give(call):
     chance, script = random.Random(call), f"e_set('r', {call})"
-    program, plain = compile_rules(script), compile_rules(script, shortcuts=False)
+    program, plain = after_distinct_texts(script), compile_rules(script, shortcuts=False)
     for start in STARTS:
         fractions = ("".join(chance.choices("0599", k=chance.choice([0, 1, 2, 3, 3, 4, 6, 9, 10]))) for _ in range(60))
         columns = {"t": [start + fraction + chance.choice(ENDS) for fraction in fractions]}
         assert summary(program.run_columns(columns, CONTEXT)) == summary(plain.run_columns(columns, CONTEXT))
 
 
-def test_each_second_is_read_only_once(monkeypatch):
+def test_once_texts_do_not_repeat_each_second_is_read_only_once(monkeypatch):
     program, read, to_datetime = compile_rules("e_set('r', dt_parsetimestamp(v('t')))"), [], dates.to_datetime
+    program.run_columns({"t": [f"2026-02-01T00:00:00.{n:06}Z" for n in range(12_000)]}, CONTEXT)
     monkeypatch.setattr(dates, "to_datetime", lambda *given: read.append(given) or to_datetime(*given))
     program.run_columns({"t": [f"2026-03-01T00:00:0{n // 100}.{n:03}Z" for n in range(300)]}, CONTEXT)
     assert len(read) == 3
