@@ -36,7 +36,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _FINISHED = {
     "int": re.compile(r"\A(?:0|-?[1-9][0-9]{0,17})\Z"),
-    "float": re.compile(r"\A-?(?:0|[1-9][0-9]{0,17})\.[0-9]{1,99}\Z"),
+    "float": re.compile(r"\A-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]{1,99})?\Z"),
 }
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "off", "0"), False
@@ -77,12 +77,14 @@ def apply_types(
 
 
 def _converted(kind: Kind, column: Column) -> Sequence[object]:
-    """Numbers that are already written as they will be delivered, as most are, need no parsing."""
+    """Numbers that are already written as JSON, as most are, need no parsing."""
     if kind == "text":
         return column
     if kind not in _FINISHED:
         return list(map(_READERS[kind], column))
     read, finished = _READERS[kind], search_column(_FINISHED[kind], [text or "" for text in column], 0)
+    if kind == "float":
+        finished = [f"{number}.0" if number and "." not in number else number for number in finished]
     return [Raw(number) if number else read(text) for number, text in zip(finished, column, strict=True)]
 
 
