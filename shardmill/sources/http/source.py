@@ -2,17 +2,16 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from msgspec import DecodeError, Raw, json
+from msgspec import Raw, json
 
 from shardmill.batch import Layout, Piece
-from shardmill.core.lenient_json import repaired
 from shardmill.core.settings import BadSetting
 from shardmill.formats.lines import Text
 from shardmill.sources.byte_source import ByteSource
+from shardmill.sources.http.json_bodies import documents_in, elements_of
 from shardmill.sources.listening.records import in_lists, kept_in, lines_of, malformed
 from shardmill.sources.listening.segments import Entry
 from shardmill.sources.listening.source import Listener
@@ -21,8 +20,6 @@ from shardmill.sources.protocol import MessageBlock
 if TYPE_CHECKING:
     from shardmill.sources.listening.server import Server
 
-_decode_documents = json.Decoder(Raw).decode_lines
-_decode_array = json.Decoder(list[Raw]).decode
 _decode_object = json.Decoder(dict[str, Raw]).decode
 _ARRAY_START = ord("[")
 
@@ -60,10 +57,10 @@ class Http(Listener, frozen=True, kw_only=True):
         body = body.removeprefix(codecs.BOM_UTF8)
         if self.format != "text":
             try:
-                return in_lists(self._records_in(_documents_in(body)))
-            except (DecodeError, RecursionError) as error:
+                return in_lists(self._records_in(documents_in(body)))
+            except (ValueError, RecursionError) as error:
                 if self.format == "json":
-                    cause = str(error).removeprefix("JSON is malformed: ") if isinstance(error, DecodeError) else None
+                    cause = str(error).removeprefix("JSON is malformed: ") if isinstance(error, ValueError) else None
                     return [[malformed(f"the request is not valid JSON: {cause or 'it is nested too deeply'}", body)]]
         return lines_of(body if b"\n" in body else body.replace(b"\r", b"\n"))
 
@@ -83,20 +80,11 @@ class Http(Listener, frozen=True, kw_only=True):
         for document in map(bytes, documents):
             try:
                 found = _member(document, self.records) if self.records else document
-                records = _decode_array(found) if memoryview(found)[0] == _ARRAY_START else (found,)
+                records = elements_of(bytes(found)) if memoryview(found)[0] == _ARRAY_START else (found,)
             except (KeyError, ValueError, RecursionError):
                 yield malformed(f"the request has no records at '{self.records}'", document)
             else:
                 yield from map(bytes, records)
-
-
-def _documents_in(body: bytes) -> list[Raw]:
-    try:
-        return _decode_documents(body)
-    except DecodeError as error:
-        with suppress(ValueError):
-            return _decode_documents(repaired(body.decode()))
-        raise error from None
 
 
 def _member(document: bytes | Raw, path: str) -> Raw:
