@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
+from operator import not_
 from typing import Any
 
 from shardmill.core.columns import Lines
@@ -17,6 +18,8 @@ from shardmill.rules.optimize.learning import Backoff
 
 _MAX_FUNCTIONS = 32
 """Each keeps its results for a whole slice, so the further patterns of a long script run record by record."""
+_WORTH_SKIPPING = 0.2
+"""Computing a smaller share of unwanted results costs less than leaving their records out."""
 _SAMPLE = 32
 _CHEAP = (
     *(plan.Read, plan.Constant, plan.Variable, plan.Bind, plan.Strict),
@@ -40,7 +43,9 @@ class _ColumnFunction:
         self.uses.clear()
         if self._backoff.allows(len(values)):
             with suppress(Exception):  # The loop then computes each result, and reports any error.
-                return self._for_some(values, wanted) if wanted else self._once_for_each_text(values)
+                if wanted and sum(map(not_, wanted)) > len(values) * _WORTH_SKIPPING:
+                    return self._for_some(values, wanted)
+                return self._once_for_each_text(values)
         return None
 
     def _for_some(self, values: Sequence[Any], wanted: Sequence[object]) -> Sequence[object]:
