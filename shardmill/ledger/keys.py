@@ -5,15 +5,29 @@ from functools import cached_property
 import msgspec
 
 FORMAT = 2
-"""Version 2 adds fields, and has another `Shard.mark` for files. A version 1 ledger is upgraded as it is used."""
+"""Version 2 adds fields, and has another `Shard.mark` for files. A version 1 ledger is upgraded as it is used.
+
+Raise it for a release if a worker of the one before would do any of its batches differently. Each format has its own
+queues and its own list of workers, so such a worker then gets none of them.
+"""
+SERVED_FORMATS = range(1, FORMAT + 1)
+"""A worker also does the batches of earlier producers, so that workers can be upgraded first."""
+
+
+def for_format(name: str, format: int = FORMAT) -> str:
+    """The name that a queue or the list of workers has in a format."""
+    return name if format == 1 else f"{name}-v{format}"
+
 
 BROKER_PREFIX = "shardmill:celery:"
 JOBS = "shardmill:jobs"
 """Set of job names."""
 RETIRED = "shardmill:retired"
 """Set of the ids of the ledgers that `reset` and `delete` have removed."""
+PROBE = "shardmill:probe"
+"""`shardmill health` sets it for a moment, to see whether Redis takes writes."""
 WORKERS = "shardmill:workers"
-"""Sorted set of "<processes> <worker name>", scored by when the entry expires."""
+"""For each format: sorted set of "<processes> <worker name>", scored by when the entry expires."""
 
 
 class Keys:
@@ -36,7 +50,7 @@ class Keys:
         """List of the newest exceptions."""
         self.tap = f"{self.job}tap"
         """Channel for `shardmill tap`. A key of the same name exists for a moment after each sampled batch."""
-        self.workers, self.jobs, self.retired = WORKERS, JOBS, RETIRED
+        self.workers, self.jobs, self.retired = for_format(WORKERS), JOBS, RETIRED
 
         self.host = f"{self.job}host:{host}"
         """Hash: `version` of the shard table, the versions at which a shard was last `added` and `forgotten`, `outbox`

@@ -18,7 +18,7 @@ _NOTICES: dict[Phase, str] = {
     "paused": "the job is paused; `shardmill resume` restarts it",
     "halted": "the job is halted until its rules are fixed",
     "draining": "stopping once the open batches are delivered; a second signal stops at once",
-    "no workers": "waiting for workers; start one with `shardmill worker`",
+    "no workers": "waiting for workers; start one with `shardmill worker`, of this release or a later one",
 }
 
 

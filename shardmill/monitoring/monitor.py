@@ -10,9 +10,9 @@ from shardmill.job.spec import Spec
 from shardmill.ledger import metrics
 from shardmill.ledger.history import KEPT_SECONDS, MINUTE, History, added_up
 from shardmill.ledger.job import JobLedger, find_ledger
-from shardmill.ledger.keys import BROKER_PREFIX, JOBS
+from shardmill.ledger.keys import BROKER_PREFIX, FORMAT, JOBS, SERVED_FORMATS
 from shardmill.ledger.presence import present_workers
-from shardmill.ledger.server.broker import CATCH_UP_QUEUE, LIVE_QUEUE
+from shardmill.ledger.server.broker import SERVED_QUEUES
 from shardmill.ledger.server.connection import Client, server_time
 from shardmill.monitoring.exceptions import read_exceptions
 from shardmill.monitoring.figures import Cluster, ExceptionGroup, Overview, Series, ShardLags, Shards
@@ -35,8 +35,9 @@ def list_jobs(client: Client) -> list[str]:
 
 
 def cluster(client: Client) -> Cluster:
-    queues = {name: client.llen(BROKER_PREFIX + name) for name in (LIVE_QUEUE, CATCH_UP_QUEUE)}
-    return Cluster(present_workers(client), queues)
+    """During an upgrade, this includes the workers and messages of earlier releases."""
+    queues = {kind: sum(client.llen(BROKER_PREFIX + name) for name in names) for kind, names in SERVED_QUEUES.items()}
+    return Cluster(present_workers(client, SERVED_FORMATS[0]), queues)
 
 
 class Monitor:
@@ -82,10 +83,14 @@ class Monitor:
             backlog_trend=trend,
             catch_up_seconds=_catch_up_seconds(status),
             open_batches=len(status.batches) + sum(host.view.parked.count for host in status.hosts),
-            workers=sum(present_workers(self.client).values()),
+            workers=sum(present_workers(self.client, self._format()).values()),
             problems=[each.message for live in (True, False) for each in status.outages(live=live)],
             backfills=[backfill for host in status.hosts for backfill in host.backfills()],
         )
+
+    def _format(self) -> int:
+        """The format of the newest release that has run the job."""
+        return int(self.client.hget(self.ledger.keys.meta, "format") or FORMAT)
 
     def counters(self) -> Counter[str]:
         """Return the counters since the job's first run. `shardmill.ledger.metrics` describes their names."""

@@ -92,8 +92,8 @@ def note_paths():
             note_path("messages copied")
         return agree(attempt, spec, proposal, payload)
 
-    def noting_park(lane, ids, unpark):
-        park(lane, ids, unpark)
+    def noting_park(lane, *arguments):
+        park(lane, *arguments)
         if lane.job.client.exists(lane.job.keys.parked):
             note_path("parked")
 

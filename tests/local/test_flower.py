@@ -45,7 +45,7 @@ def test_flower_shows_workers_queues_and_batches_but_no_event_or_secret(job, mak
     assert task["args"] == "job=test shard=app.log range=0-16"
     assert task["result"] == "ingest=2 deliver=1 dropped=0 failed=1"
     queues = json.loads(get(port, "/api/queues/length", login))["active_queues"]
-    assert {queue["name"] for queue in queues} == {"live", "catch-up"}
+    assert {queue["name"] for queue in queues} == {"live", "catch-up", "live-v2", "catch-up-v2"}
     for path in ("/", "/broker", "/api/tasks", "/api/workers?refresh=1", f"/worker/{worker}", f"/task/{task['uuid']}"):
         page = get(port, path, login)
         assert "redis-secret" not in page and "private words" not in page

@@ -1,6 +1,7 @@
 """The Celery settings that producers and workers share."""
 
 import ssl
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -11,12 +12,14 @@ from kombu.transport import redis as redis_transport
 from redis import RedisError
 from redis.connection import parse_url
 
-from shardmill.ledger.keys import BROKER_PREFIX
+from shardmill.ledger.keys import BROKER_PREFIX, SERVED_FORMATS, for_format
 from shardmill.ledger.server.sentinel import Sentinels, sentinels_of
 
 TASK = "shardmill.batch"
-LIVE_QUEUE, CATCH_UP_QUEUE = "live", "catch-up"
-"""Workers take from both in turn, so that backfills and replays cannot starve live jobs."""
+SERVED_QUEUES = {kind: [for_format(kind, format) for format in SERVED_FORMATS] for kind in ("live", "catch-up")}
+"""Workers take from all of them in turn, so that backfills and replays cannot starve live jobs."""
+LIVE_QUEUE, CATCH_UP_QUEUE = map(for_format, SERVED_QUEUES)
+"""Where this release's producers send their batches."""
 OUTAGES = (RedisError, OperationalError, ConnectionError)
 """What Celery meets while Redis is away."""
 
@@ -66,7 +69,7 @@ def make_app(redis_url: str) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,  # A full or demoted Redis refuses commands, which would end the worker.
-        task_queues={name: {"exchange": name, "routing_key": name} for name in (LIVE_QUEUE, CATCH_UP_QUEUE)},
+        task_queues={name: {"exchange": name, "routing_key": name} for name in chain(*SERVED_QUEUES.values())},
         task_default_queue=LIVE_QUEUE,
         task_publish_retry=False,  # The producer sends again from the ledger.
         task_ignore_result=True,
