@@ -1,12 +1,15 @@
 """The figures in Prometheus's text format. No label holds a shard or a message, which keeps the series few."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 from shardmill.ledger.metrics import Latency, histogram, upper_bound, with_prefix
 from shardmill.ledger.server.connection import Client
+from shardmill.monitoring.demand import needs_a_worker, processes_wanted
 from shardmill.monitoring.figures import State
+from shardmill.monitoring.job_status import JobStatus
 from shardmill.monitoring.monitor import Monitor, cluster, list_jobs
 
 PROMETHEUS_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -38,11 +41,16 @@ def prometheus_text(client: Client, jobs: Sequence[str] | None = None) -> str:
     """Return the metrics of these jobs, or of every job in this Redis."""
     from prometheus_client import generate_latest
 
-    families = _Families()
+    families, wanted, at_least = _Families(), 0.0, 0
     for job in list_jobs(client) if jobs is None else jobs:
-        _add_job(families, Monitor(client, job))
+        monitor = Monitor(client, job)
+        _add_job(families, monitor, status := monitor.status())
+        wanted += processes_wanted(monitor.history, status)
+        at_least = max(at_least, needs_a_worker(status))
     found = cluster(client)
     families.add("gauge", "worker_processes", "Worker processes, for all jobs.", {}, sum(found.workers.values()))
+    meaning = "Worker processes that would keep up with all jobs and clear their backlog."
+    families.add("gauge", "worker_processes_wanted", meaning, {}, max(at_least, math.ceil(wanted)))
     for queue, depth in found.queues.items():
         families.add("gauge", "queue_messages", "Batches that wait for a worker.", {"queue": queue}, depth)
     return generate_latest(families).decode()
@@ -64,8 +72,8 @@ class _Families:
         return self._families.values()
 
 
-def _add_job(families: _Families, monitor: Monitor) -> None:
-    job, counts, overview = {_JOB: monitor.job}, monitor.counters(), monitor.overview()
+def _add_job(families: _Families, monitor: Monitor, status: JobStatus) -> None:
+    job, counts, overview = {_JOB: monitor.job}, monitor.counters(), monitor.overview(status)
     for counter, (name, meaning) in _COUNTERS.items():
         families.add("counter", name, meaning, job, counts[counter])
     for target, events in overview.totals.targets.items():

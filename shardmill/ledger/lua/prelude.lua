@@ -63,7 +63,7 @@ end
 --   metrics:half-hour:N         both of these, rolled up
 --   metrics:errors:<seconds>:N  occurrences of each group of exceptions
 --   metrics:shards:<seconds>:N  for each shard: "ingest failed bytes lag"
-local DAY, ONLY_TOTALS = 86400, {batches = true, scanned = true, already_taken = true, busy_ms = true}
+local DAY, ONLY_TOTALS = 86400, {batches = true, scanned = true, already_taken = true}
 
 local function add_counts(key, counts)
   for name, amount in pairs(counts) do
