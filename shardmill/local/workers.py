@@ -65,6 +65,8 @@ def serve(size: PoolSize, stop: Connection | None = None) -> int:
         raise ShardmillError(hide_passwords(f"the worker cannot start: {type(error).__name__}: {error}")) from None
     if stop:
         threading.Thread(target=_exit_when_closed, args=(stop, worker), daemon=True).start()
+    # Celery writes its shutdown notices to this stream, past the log. They would be the only lines that are not JSON.
+    sys.__stdout__ = None  # type: ignore[misc]
     garbage_collection.settle()
     worker.start()
     return int(worker.exitcode or 0)

@@ -39,7 +39,11 @@ def port(default: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 
 def reporter(as_json: bool) -> "Reporter":
-    """The function that prints the result of a run in the form that `--json` asks for."""
-    from shardmill.cli.views.summary import print_report, print_report_as_json
+    """The function that prints the result of a run in the form that `--json` asks for.
 
-    return print_report_as_json if as_json else print_report
+    A JSON log implies it, because a service's log also collects its standard output.
+    """
+    from shardmill.cli.views.summary import print_report, print_report_as_json
+    from shardmill.core.messages import logs_json
+
+    return print_report_as_json if as_json or logs_json() else print_report
