@@ -6,6 +6,8 @@ x-shardmill: &shardmill
   init: true
   restart: unless-stopped
   stop_grace_period: 30s
+  # Whatever you add to .env, such as the ${NAME} variables of your job, reaches the containers.
+  env_file: .env
   environment:
     SHARDMILL_REDIS_URL: redis://:${REDIS_PASSWORD:?run make .env first}@redis:6379/0
     SHARDMILL_LOGIN: ${SHARDMILL_LOGIN:?run make .env first}

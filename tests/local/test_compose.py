@@ -17,6 +17,10 @@ def test_redis_is_not_published_and_pages_are_published_on_loopback_only():
     assert all(port.startswith("127.0.0.1:") for service in SERVICES.values() for port in service.get("ports", []))
 
 
+def test_every_shardmill_container_gets_the_users_env_file():
+    assert {service.get("env_file") for service in SERVICES.values() if "build" in service} == {".env"}
+
+
 def test_the_services_become_healthy_and_deliver_the_demo_job(job, tmp_path):
     shutil.copytree(ROOT / "examples/java", job.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("out", ".*"))
     ports = {port: str(free_port()) for port in ("6379", "5555", "8080")}
