@@ -10,7 +10,7 @@ from functools import partial
 from random import Random
 from typing import BinaryIO
 
-from bench.suite.logs import platforms, services, standard
+from bench.suite.logs import operations, platforms, services, standard
 from bench.suite.logs.common import EVENTS_PER_SECOND, START
 
 EVENTS_PER_BLOCK = 20_000
@@ -42,6 +42,10 @@ KINDS: dict[str, Callable[[Random, int], str]] = {
     "plain": standard.plain,
     "timed": standard.timed,
     "logback": standard.logback,
+    "firewall": operations.firewall,
+    "shipments": operations.shipments,
+    "cdn": operations.cdn,
+    "queries": operations.queries,
 }
 HEADERS = {"enrich": services.READINGS_HEADER, "orders": standard.ORDERS_HEADER, "w3c": standard.W3C_HEADER}
 

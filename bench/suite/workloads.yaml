@@ -37,3 +37,7 @@ traces: {source: {multiline: {start: '^[IWE]\d{8} '}}}
 grok: {}
 enrich: {source: {format: csv}, target: {format: parquet}, files: [substations.csv]}
 nested: {}
+firewall: {}
+shipments: {}
+cdn: {}
+queries: {}
