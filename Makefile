@@ -15,7 +15,7 @@ demo: .venv/installed
 	@for folder in examples/java/out/*/; do printf '\nThe first event in %s\n' $$folder; cat $$folder*.jsonl | head -n 1; done
 
 test: .venv/installed-dev .venv/sls-sdk/installed
-	@scripts/need redis-server postgresql mariadb-server chromium openssl gcc libc6-dev logrotate rsync rsyslog
+	@scripts/need redis-server postgresql mariadb-server chromium openssl gcc libc6-dev logrotate rsync rsyslog systemd
 	$(BIN)/pytest --numprocesses 4 --dist loadfile -q -m 'not large_store'
 
 # The compiler parses and generates Python code, so its tests also run on the Python version of the Docker image.
