@@ -24,7 +24,11 @@ ALIASES = "parameters:\n  a0: &a0 [x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [*a{n
         ("  path: in/*", "  pth: in/*", "job.yaml:4: source.pth: unknown key 'pth'; did you mean 'path'?"),
         ("    type: files", "    type: file", "job.yaml:8: targets.default.type: unknown type 'file'; did you mean"),
         ("    path: out\n", "", "job.yaml:7: targets.default: the key 'path' is missing"),
-        ("in/*", "in/*\n  format: json", "job.yaml:5: source.format: 'json' is not one of csv, jsonl, text, w3c; did"),
+        (
+            "in/*",
+            "in/*\n  format: jsnl",
+            "job.yaml:5: source.format: 'jsnl' is not one of container, csv, json, jsonl,",
+        ),
         ("in/*", "in/*\n  multiline: {start: '('}", "job.yaml:5: source.multiline.start: invalid regular expression"),
         ("in/*", "in/*\n  encoding: utf-9", "job.yaml:5: source.encoding: unknown encoding"),
         ("in/*", "in/*\n  time: {field: t, zone: Mars}", "job.yaml:5: source.time.zone: unknown time zone"),
