@@ -1,6 +1,7 @@
 """Serves Flower on a job's or a cluster's Redis."""
 
 import signal
+from urllib.parse import urlsplit
 
 from flower.app import Flower
 from flower.command import apply_env_options, extract_settings
@@ -13,6 +14,21 @@ from shardmill.core.messages import say
 from shardmill.errors import ShardmillError
 from shardmill.ledger.server.broker import OUTAGES, make_app
 from shardmill.ledger.server.connection import check_server, connect
+from shardmill.ledger.server.sentinel import Sentinels, sentinels_of
+
+
+class _Flower(Flower):  # type: ignore[misc]
+    sentinels: Sentinels | None = None
+
+    @property
+    def broker_uri_with_password(self) -> str:
+        """Where Flower reads the lengths of the queues. It would ask only the first Sentinel, which may be down."""
+        uri: str = super().broker_uri_with_password
+        if not self.sentinels:
+            return uri
+        (host, port), parts = self.sentinels.find_primary(), urlsplit(uri)
+        login, at, _ = parts.netloc.rpartition("@")
+        return f"redis://{login}{at}{f'[{host}]' if ':' in host else host}:{port}{parts.path}"
 
 
 def serve_flower(redis_url: str, address: str, port: int, login: str | None) -> None:
@@ -27,7 +43,10 @@ def serve_flower(redis_url: str, address: str, port: int, login: str | None) -> 
         options.read_only = True  # Without a login, any web page in the user's browser could send it commands.
     extract_settings()
     log_like_messages(outages=OUTAGES)
-    flower = Flower(capp=make_app(redis_url), options=options, **settings)
+    app = make_app(redis_url)
+    app.conf.broker_pool_limit = None  # After an outage, each pooled connection would fail one request.
+    flower = _Flower(capp=app, options=options, **settings)
+    flower.sentinels = sentinels_of(redis_url)
     try:
         flower.start_http_server()
     except OSError as error:

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from celery import Celery
+from kombu.entity import Exchange, Queue
 from kombu.exceptions import OperationalError
 from kombu.transport import TRANSPORT_ALIASES
 from kombu.transport import redis as redis_transport
@@ -24,6 +25,8 @@ OUTAGES = (RedisError, OperationalError, ConnectionError)
 """What Celery meets while Redis is away."""
 
 _CERTIFICATE_CHECKS = {"none": ssl.CERT_NONE, "optional": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
+_SENTINEL_CONNECTIONS: dict[str, type] = {}
+"""By the transport option `sentinels`. Workers send their options to Flower, so these hold no class and no password."""
 
 
 class _Channel(redis_transport.Channel):
@@ -36,11 +39,16 @@ class _Channel(redis_transport.Channel):
 
     ack_emulation = False
     do_restore = False
-    from_transport_options: Any = (
-        *redis_transport.Channel.from_transport_options,
-        "connection_class",
-        "connection_class_ssl",
-    )
+    sentinels = ""
+    from_transport_options: Any = (*redis_transport.Channel.from_transport_options, "sentinels")
+
+    @property
+    def connection_class(self) -> Any:  # type: ignore[override]
+        return _SENTINEL_CONNECTIONS.get(self.sentinels) or super().connection_class
+
+    @property
+    def connection_class_ssl(self) -> Any:  # type: ignore[override]
+        return _SENTINEL_CONNECTIONS.get(self.sentinels) or super().connection_class_ssl
 
 
 class Transport(redis_transport.Transport):
@@ -69,7 +77,7 @@ def make_app(redis_url: str) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,  # A full or demoted Redis refuses commands, which would end the worker.
-        task_queues={name: {"exchange": name, "routing_key": name} for name in chain(*SERVED_QUEUES.values())},
+        task_queues=list(map(_queue, chain(*SERVED_QUEUES.values()))),
         task_default_queue=LIVE_QUEUE,
         task_publish_retry=False,  # The producer sends again from the ledger.
         task_ignore_result=True,
@@ -90,12 +98,16 @@ def make_app(redis_url: str) -> Celery:
     return app
 
 
+def _queue(name: str) -> Queue:
+    return Queue(name, Exchange(name), name)  # type: ignore[no-untyped-call]
+
+
 def _connection(redis_url: str) -> dict[str, Any]:
     """Users give one URL, in the form of the Redis client; kombu spells sockets and TLS differently."""
     scheme = "redis"
     parts: dict[str, Any]
     if sentinels := sentinels_of(redis_url):
-        # The address is only for Flower, which asks that Sentinel itself. kombu uses the connection class.
+        # The address only shows in messages. kombu connects through the connection class.
         (host, port), scheme, uses_tls = sentinels.url.sentinels[0], "sentinel", sentinels.url.uses_tls
         parts = sentinels.url.primary | {"host": host, "port": port}
     else:
@@ -114,7 +126,7 @@ def _connection(redis_url: str) -> dict[str, Any]:
     return {"broker_url": f"{scheme if sentinels else 'rediss'}://{address}", "broker_use_ssl": tls}
 
 
-def _sentinel_options(sentinels: Sentinels) -> dict[str, Any]:
-    url = sentinels.url
-    classes = dict.fromkeys(("connection_class", "connection_class_ssl"), sentinels.connection_class)
-    return {**classes, "master_name": url.name, "sentinel_kwargs": url.sentinel_login | url.tls | {"ssl": url.uses_tls}}
+def _sentinel_options(sentinels: Sentinels) -> dict[str, str]:
+    name = f"{sentinels.url.name} at {', '.join(f'{host}:{port}' for host, port in sentinels.url.sentinels)}"
+    _SENTINEL_CONNECTIONS[name] = sentinels.connection_class
+    return {"sentinels": name}

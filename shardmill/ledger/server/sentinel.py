@@ -89,7 +89,7 @@ class Sentinels:
         is_current = time.monotonic() < self._counted_at + _ANSWER_LASTS_SECONDS
         return self._replicas if is_current else max(1, self._replicas)
 
-    def _find_primary(self) -> Address:
+    def find_primary(self) -> Address:
         if self._pid != os.getpid():
             self._pid, url = os.getpid(), self.url
             settings = {"socket_timeout": _ASK_SECONDS, "socket_connect_timeout": _ASK_SECONDS, "ssl": url.uses_tls}
@@ -148,7 +148,7 @@ class Sentinels:
         class PrimaryConnection(base):  # type: ignore[misc]
             def _connect(self) -> socket.socket:
                 """The client's abstract method that opens the socket."""
-                self.host, self.port = address = sentinels._find_primary()
+                self.host, self.port = address = sentinels.find_primary()
                 opened: socket.socket = super()._connect()
                 sentinels._sockets[opened] = address
                 sentinels._leave_former_primaries()  # The primary may have changed while this was connecting.
