@@ -17,6 +17,7 @@ e_if(e_search("status >= 500"), e_output("errors"))
 NOT_RUN = (
     *("make ", ". .venv/bin/activate", ".venv/bin/pytest "),  # They set up or start this very test run.
     *("python -m tests.faults.", "python -m bench."),  # They take many minutes.
+    *("sudo ", "kubectl "),  # They would change the machine, or a cluster.
     *("docker ", "kafka-consumer-groups.sh "),  # Other people's programs.
 )
 _COMMAND = re.compile(r"""^(?:\$ )?((?:'[^']*'|"[^"]*"|\\\n|[^\n#])+)""", re.MULTILINE)
