@@ -57,6 +57,7 @@ class StepWriter:
         """Whether a record can fail after it has given an event. Events then go to a buffer that can take them back."""
         self._can_miss = any(isinstance(node, plan.Extract | plan.Capture | plan.Split) for node in nodes)
         self._candidates_left = min(most_candidates, _MAX_COPIED_NODES // max(len(nodes), 1))
+        self._copies_left = self._candidates_left
         self._loops = any(isinstance(node, plan.Each) for node in nodes)
         forks = self._loops or any(isinstance(node, plan.Fork) for node in nodes)
         self._ranked = RankedOutputs(builder, self._loops) if forks else None
@@ -85,6 +86,10 @@ class StepWriter:
                 step = step.fallback
             elif isinstance(step, lowered.Speculate):
                 step = step.general
+            elif isinstance(step, plan.Switch) and fields.has_known_names and self._takes(step, steps[index + 1 :]):
+                rest = steps[index + 1 :]
+                branches = [(test, plan.Block([branch, *rest])) for test, branch in step.branches]
+                return self._sequence([plan.Switch(branches, plan.Block([step.otherwise, *rest]))], fields, place)
             if self._buffers and _splits(step):
                 # The steps after a split go in a function, because Python allows only twenty nested loops.
                 inner = replace(place, rest=self._function(steps[index + 1 :], place.rest))
@@ -96,6 +101,16 @@ class StepWriter:
                 return False
         return True
 
+    def _takes(self, step: plan.Switch, rest: Sequence[Step]) -> bool:
+        """Decide whether to copy the steps after a switch into its branches.
+
+        That pays if a branch has fast paths, since joining them with their fallback would move every event into a dict.
+        """
+        has_room = bool(rest) and self._copies_left >= len(step.branches) and self._candidates_left > 0
+        if takes := has_room and any(isinstance(node, lowered.Speculate) and node.candidates for node in walk(step)):
+            self._copies_left -= len(step.branches)
+        return takes
+
     def _fast_paths(
         self, step: lowered.Speculate, rest: Sequence[Step], fields: Fields
     ) -> list[tuple[plan.Expr, Step]]:
@@ -105,9 +120,8 @@ class StepWriter:
         for test, parts, layout in candidates:
             collisions = stores.collisions_of(step, layout, fields.slots or (), self._displacement)
             if collisions is not None:
-                removal = [plan.Move(step.source.__eq__, [step.source])] if layout.removes_source else []
                 storing = stores.StoreLayout(parts, layout, step.mode, collisions, step.site, step.source)
-                branches.append((test, [*removal, storing, *rest]))
+                branches.append((test, [storing, *rest]))
         return [(test, plan.Block(steps)) for test, steps in branches]
 
     def _function(self, steps: Sequence[Step], rest: str | None) -> str | None:

@@ -146,14 +146,17 @@ def write_layout(step: StoreLayout, fields: Fields) -> None:
     parts = [builder.fresh() for _ in layout.names]
     builder.add(f"[{', '.join(parts)}] = ({code_of(step.parts, fields)})")
     columns = [column_of(lowered.Item(step.parts, place), fields) for place in range(len(parts))]
-    displaced = []
+    before, displaced = fields.fork(), []
+    if layout.removes_source:
+        fields.move(plan.Move(step.source.__eq__, [step.source]))
     for collision in step.collisions:  # These tests need the old values, so they come before any part is stored.
         new, old = parts[layout.names.index(collision.name)], builder.assign(fields.read(collision.name).code)
+        new = builder.assign(f"{new} and {builder.constant(text_of)}({new})") if layout.are_raw else new
         displaced.append((collision, builder.assign(f"{new} if {old} and {new} and {new} != {old} else None")))
     for number, (collision, value) in enumerate(displaced):
         arguments = ", ".join(map(builder.constant, ("displaced_value", collision.site, collision.sample)))
         builder.add(f"{'elif' if number else 'if'} {value}: run.warn({arguments})")
-    moves = _write_moves(step.site, step.source, layout, fields) if step.site and layout.names_of else None
+    moves = _write_moves(step.site, step.source, layout, before, fields) if step.site and layout.names_of else None
     never_empty = layout.never_empty or [False] * len(parts)
     are_plain = layout.is_plain or [False] * len(parts)
     if layout.avoid:
@@ -163,7 +166,7 @@ def write_layout(step: StoreLayout, fields: Fields) -> None:
         layout.names, parts, never_empty, are_plain, columns, strict=True
     ):
         if name is not None:
-            slot = Slot(part, layout.optional, never_empty=has_text, is_plain=is_plain, column=column)
+            slot = Slot(part, layout.optional, layout.are_raw, never_empty=has_text, is_plain=is_plain, column=column)
             fields.put(name, slot, step.mode)
         elif layout.avoid:
             fields.put(UnknownNames(part), Slot(part), "overwrite")
@@ -176,10 +179,11 @@ def write_layout(step: StoreLayout, fields: Fields) -> None:
             fields.put(collision.full_name, Slot(value, optional=True), "overwrite")
 
 
-def _write_moves(site: CallSite, source: str, layout: LayoutFields, fields: Fields) -> str:
+def _write_moves(site: CallSite, source: str, layout: LayoutFields, before: Fields, fields: Fields) -> str:
     """Write code that finds which of a layout's fields must move to be in the slice's order, and return its variable.
 
-    This comes before the fields are stored, because one that the event has already keeps its place.
+    This comes before the fields are stored, because one that the event has already keeps its place. `before` is the
+    event while it still has the source field.
     """
     builder, names, names_of = fields.builder, [str(name) for name in layout.names], layout.names_of
     assert names_of
@@ -189,9 +193,9 @@ def _write_moves(site: CallSite, source: str, layout: LayoutFields, fields: Fiel
             run.key_orders[site] = KeyOrder(names_of(text_of(value)))
         return run.key_orders[site].moves_for(names)
 
-    for_slice, value = builder.fresh(), fields.raw(source)
+    for_slice, value = builder.fresh(), before.raw(source)
     builder.preamble.append(f"{for_slice} = None")
-    with builder.block(f"if {for_slice} is None and {fields.has(source)}:"):
+    with builder.block(f"if {for_slice} is None and {before.has(source)}:"):
         builder.add(f"{for_slice} = ({builder.at(site)}{builder.constant(find_moves)}(run, {value}))")
     moves = builder.assign(f"{for_slice} or ()")
     for name in filter(fields.may_have, names):

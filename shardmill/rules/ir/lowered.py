@@ -86,6 +86,8 @@ class LayoutFields(NamedTuple):
     """
     names_of: Callable[[str], Collection[str]] | None = None
     """If the fields must come in the slice's `KeyOrder`: returns the names that a text gives, in its own order."""
+    are_raw: bool = False
+    """Whether the parts are undecoded JSON."""
 
 
 class Candidate(NamedTuple):

@@ -57,6 +57,10 @@ class JsonSyntax:
     keeps_displaced: bool
     from_raw: Callable[[Raw], str | None] | None = None
     """If given, it turns each undecoded member of an object into its field's text, and null into None."""
+    keeps_raw: bool = False
+    """The members of an object are stored as undecoded JSON."""
+    removes_field: bool = False
+    """Whether the source field is removed if it holds such a document."""
 
 
 Syntax = PairSyntax | JsonSyntax

@@ -54,6 +54,7 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
         super().__init__(field)
         self._syntax, self._skips_empty = syntax, mode.endswith("auto")
         self._null_is_absent = self._skips_empty or bool(syntax.from_raw)
+        self._reads_raw = syntax.keeps_raw or bool(syntax.from_raw)
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
@@ -85,6 +86,8 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
         """Return a tree that covers both what is known and a value."""
         if value is None:
             return object if known is str and not self._null_is_absent else known
+        if depth and self._syntax.keeps_raw:
+            return object
         if type(value) not in (dict, list) or (depth and self._syntax.from_raw):
             if known not in (None, str, object):
                 raise _DoesNotFit
@@ -130,6 +133,8 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
         decode = builder.constant(msgspec.json.Decoder(root, float_hook=msgspec.Raw).decode)
         for function, document in (("from_text", f"{decode}(given)"), ("from_decoded", "given")):
             with builder.block(f"def {function}(given):"):
+                if self._syntax.keeps_raw:  # A line break inside a raw value would end up in the output.
+                    builder.add("if type(given) is str and '\\n' in given: return None")
                 with builder.block("try:"):
                     value = builder.assign(f"{builder.constant(root())} if given is None else {document}")
                     texts = self._write_leaves(builder, tree, (), value)
@@ -141,10 +146,11 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
         full_names = tuple(sorted(names[path] for path in leaves)) if self._syntax.keeps_displaced else ()
         short_names, never_empty = tuple(names[path][0] for path in leaves), (self._skips_empty,) * len(leaves)
         fields = LayoutFields(short_names, never_empty=never_empty, full_names=full_names, names_of=self._names_of)
+        fields = fields._replace(are_raw=self._syntax.keeps_raw, removes_source=self._syntax.removes_field)
         return JsonLayout(self.field, from_text, root, from_decoded, fields)
 
     def _names_of(self, text: str) -> list[str]:
-        document = decode_leniently(decode_event, text) if self._syntax.from_raw else parse_json(text)
+        document = decode_leniently(decode_event, text) if self._reads_raw else parse_json(text)
         return [name for name, _ in self._syntax.leaves(document).pairs]
 
     def _struct(self, tree: _Tree) -> Any:
@@ -154,7 +160,7 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
             if isinstance(inner, (dict, list)) or inner is str:
                 kind = str if inner is str else self._struct(inner)
                 fields.append((f"f{index}", kind | None if self._null_is_absent else kind, None))
-            elif self._syntax.from_raw:
+            elif self._reads_raw:
                 fields.append((f"f{index}", msgspec.Raw, None))
             else:
                 is_scalar = inner not in (dict, list)
@@ -175,6 +181,8 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
                 texts |= self._write_leaves(builder, inner, (*path, key), value)
             elif inner is str:
                 texts[*path, key] = member + unless_empty
+            elif self._syntax.keeps_raw:
+                texts[*path, key] = member
             elif self._syntax.from_raw:
                 texts[*path, key] = f"None if {member} is None else {constant(self._syntax.from_raw)}({member})"
             elif inner in (dict, list):

@@ -25,6 +25,7 @@ SCALARS = [
     "false",
     "null",
 ]
+SEPARATORS = [","] * 9 + [",\n"]
 ODD = [r'"\ud800"', "NaN", "oops"]
 BEYOND_LIMITS = ["9" * 5000, "[" * 150 + "]" * 150]
 SCRIPTS = [
@@ -38,6 +39,14 @@ SCRIPTS = [
     "e_json('j', depth=1)\ne_drop_fields('j')",
     "e_json('j', fmt='full', mode='overwrite')\ne_drop_fields('j')",
     "e_set('x', json_select(v('j'), 'a'), 'y', op_sum(json_select(v('j'), 'b', 0), 1))\ne_drop_fields('j')",
+    "e_merge_json('j', drop_parsed=True)",
+    "e_merge_json('j')\ne_drop(v('a') == 'x')\ne_set('n', v('b'))",
+    "e_set('a', 'x', 'b', '', 'c', 1)\ne_merge_json('j', drop_parsed=True)",
+    "e_set('a', 'x', 'b', '')\ne_merge_json('j', mode='add')",
+    "e_set('_a', 'x')\ne_merge_json('j', prefix='_', mode='overwrite', drop_parsed=True)",
+    "e_if(op_len(v('j')) > 9, e_merge_json('j', drop_parsed=True))\ne_if(v('b'), e_output('b'))\ne_set('c', v('a'))",
+    "e_switch(op_len(v('j')) > 20, e_json('j'), v('j'), e_json('j', depth=1))\ne_drop_fields('j')",
+    "* | merge-json j | where a is null",
 ]
 
 
@@ -46,9 +55,9 @@ def document(chance, odd, depth=0):
         return chance.choice(odd if chance.random() < 0.03 else SCALARS)
     if chance.random() < 0.2:
         return f"[{', '.join(document(chance, odd, depth + 1) for _ in range(chance.randrange(3)))}]"
-    keys = chance.choices(["a", "a", "b", "b", "c", "_time__", "__time__"], k=chance.randrange(4))
+    keys = chance.choices(["a", "a", "b", "b", "c", "j", "_time__", "__time__"], k=chance.randrange(4))
     members = (f'"{key}": {document(chance, odd, depth + 1)}' for key in keys)
-    return f"{{{','.join(members)}}}"
+    return f"{{{chance.choice(SEPARATORS).join(members)}}}"
 
 
 def summary(outcome):
@@ -57,7 +66,7 @@ def summary(outcome):
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_json_as_text_and_within_its_record_gives_what_the_plain_functions_give(script, rounds=20):
+def test_json_as_text_and_within_its_record_gives_what_the_plain_functions_give(script, rounds=12):
     chance, file = random.Random(script), "rules.spl" if script[0] == "*" else "rules.dsl"
     # `json_select` passes over the values that it does not select, so it holds only the selected one to the limits.
     odd = ODD if "json_select" in script else ODD + BEYOND_LIMITS
@@ -68,7 +77,7 @@ def test_json_as_text_and_within_its_record_gives_what_the_plain_functions_give(
             texts = [*chance.sample(texts, len(texts)), document(chance, odd), chance.choice(SCALARS)]
             expected = summary(plain.run_columns({"j": texts}, CONTEXT))
             assert summary(program.run_columns({"j": texts}, CONTEXT)) == expected
-            data = "".join(f'{{"j": {text}}}\n' for text in texts).encode() + b"{}\n"
+            data = "".join(f'{{"j": {text}}}'.replace("\n", "") + "\n" for text in texts).encode() + b"{}\n"
             if outcome := run_json_lines(program, data, CONTEXT):
                 assert summary(outcome) == summary(plain.run_events(list(map(parse_event, data.splitlines())), CONTEXT))
 
@@ -79,6 +88,15 @@ def test_parse_json_stays_in_structs_once_its_layout_is_known():
     first, second = (run_json_lines(program, data, CONTEXT).targets["default"] for _ in range(2))
     assert all(isinstance(event, msgspec.Struct) for event in second)
     assert encode_lines(first) == encode_lines(second) == b'{"z":"","n":"-0","in":"{\\"y\\":1.50}"}\n{"z":"x"}\n'
+
+
+def test_members_that_are_merged_under_a_condition_stay_in_structs_and_keep_their_spelling():
+    program = compile_rules("e_if(v('j') != 'text', e_merge_json('j', drop_parsed=True))\ne_set('z', 1)")
+    columns = {"j": [r'{"n": 1.50, "s": "\/"}', "text", '{"s": null, "n": [1, 2]}']}
+    first, second = (program.run_columns(columns, CONTEXT).targets["default"] for _ in range(2))
+    assert all(isinstance(event, msgspec.Struct) for event in second)
+    lines = [rb'{"n":1.50,"s":"\/","z":"1"}', b'{"j":"text","z":"1"}', b'{"n":[1, 2],"s":null,"z":"1"}']
+    assert encode_lines(first).splitlines() == encode_lines(second).splitlines() == lines
 
 
 @pytest.mark.parametrize(

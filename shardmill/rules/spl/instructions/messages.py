@@ -1,9 +1,7 @@
 """The instructions that turn a whole log message into the event's fields."""
 
-from functools import partial
-
 from shardmill.core.syslog import FIELDS, parse_syslog
-from shardmill.rules.functions.json_merge import merge_json
+from shardmill.rules.functions.json_merge import merging
 from shardmill.rules.ir import plan
 from shardmill.rules.spl.instructions import InstructionCall, instruction
 from shardmill.rules.spl.stages import ROUTE, Pipeline
@@ -39,7 +37,8 @@ def merge_json_instruction(use: InstructionCall, pipeline: Pipeline) -> None:
     """
     source, mode, protected = use.tokens.name().text, use.mode, pipeline.protected
     if source not in protected:
-        merge = partial(merge_json, source, use.text("prefix"), mode, False, protected)
-        merged = plan.Apply(use.site, merge, [plan.Given("event"), plan.Given("subject")])
-        pipeline.stages.append(plan.Extract(merged, plan.Constant(mode), plan.Read(source)))
+        extract, syntax = merging(source, use.text("prefix"), mode, False, protected)
+        members = plan.Apply(use.site, extract, [plan.Given("subject")])
+        learned = syntax if pipeline.shortcuts else None
+        pipeline.stages.append(plan.Extract(members, plan.Constant(mode), plan.Read(source), learned))
         pipeline.forget(ROUTE)
