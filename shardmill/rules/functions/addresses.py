@@ -20,6 +20,7 @@ from shardmill.rules.runtime.values import to_integer, to_text
 _CACHED_ADDRESSES = 8192
 _MAPPED_IPV4 = 0xFFFF
 """The upper bits of an IPv4-mapped IPv6 address, as which a dual-stack server logs its IPv4 clients."""
+_from_bytes = int.from_bytes
 
 
 class AddressRange(msgspec.Struct, frozen=True, gc=False):
@@ -69,11 +70,30 @@ def _read_range(text: str) -> AddressRange | None:
 
 
 @cache_short_texts(_CACHED_ADDRESSES)
-def _to_range(value: object) -> AddressRange | None:
+def _to_any_range(value: object) -> AddressRange | None:
     try:
         return _read_range(to_text(value).strip())
     except (ValueError, OSError):
         return None
+
+
+def _to_range(value: object) -> AddressRange | None:
+    """A plain address is not cached: addresses often do not repeat, and parsing one costs less than a cache miss."""
+    if type(value) is not str or "/" in value or "-" in value:
+        return _to_any_range(value)
+    try:
+        packed = inet_pton(AF_INET6 if ":" in value else AF_INET, value)
+    except (ValueError, OSError):
+        return _to_any_range(value)
+    number = _from_bytes(packed)
+    return AddressRange(8 * len(packed), number, number)
+
+
+@cache_short_texts(_CACHED_ADDRESSES)
+def _to_masks(mask: object) -> dict[int, tuple[int, str]]:
+    """For each width of address that a mask or prefix length suits, return the network's bits and its `/prefix`."""
+    networks = (_to_any_range(f"{address}/{mask}") for address in ("0.0.0.0", "::"))
+    return {each.bits: (~each.last, f"/{each.prefix}") for each in networks if each}
 
 
 def _to_ranges(value: object) -> list[AddressRange] | None:
@@ -106,9 +126,9 @@ def ip_cidrmatch(
 
 
 @expression(Example('ip_version(v("ip"))', _IP, "IPv4"))
-def ip_version(ip: Network, default: Any = "") -> Any:
+def ip_version(ip: object, default: Any = "") -> Any:
     """Return `IPv4` or `IPv6`."""
-    return default if ip is None else "IPv4" if ip.bits == 32 else "IPv6"
+    return default if (addresses := _to_range(ip)) is None else "IPv4" if addresses.bits == 32 else "IPv6"
 
 
 @cache_short_texts(_CACHED_ADDRESSES)
@@ -149,10 +169,10 @@ def ip_type(ip: object, default: Any = "") -> Any:
 def ip_makenet(ip: object, subnet_mask: object = None, default: Any = "") -> Any:
     """Write a network as `address/prefix`. With a mask or prefix length, give the network that an address is in."""
     addresses = _to_range(ip)
-    if addresses and subnet_mask not in (None, ""):
-        whole = _to_range(f"{'0.0.0.0' if addresses.bits == 32 else '::'}/{subnet_mask}")
-        addresses = whole and AddressRange(addresses.bits, addresses.first & ~whole.last, addresses.first | whole.last)
-    return ip_to_format(addresses, 1, default)
+    if addresses is None or subnet_mask in (None, ""):
+        return ip_to_format(addresses, 1, default)
+    mask = _to_masks(subnet_mask).get(addresses.bits)
+    return addresses.text_of(addresses.first & mask[0]) + mask[1] if mask else default
 
 
 @expression(Example('ip_to_format(v("net"), 3)', _NET, "192.0.2.32-192.0.2.63"))

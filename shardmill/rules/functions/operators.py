@@ -174,6 +174,10 @@ def _add_constant_text(call: Call) -> Expr | None:
 @expression(Example('op_mul("ab", 2)', {}, "abab"))
 def op_mul(a: Any, b: Any) -> Any:
     """Multiply numbers, or repeat text or a list. Nothing is converted."""
+    if type(a) is int and type(b) is int:
+        if (bits := a.bit_length() + b.bit_length()) > limits.MAX_INTEGER_BITS:
+            limits.check_bits(bits)
+        return a * b
     if type(a) is float and type(b) in (int, float):
         return a * b
     repeated, times = (b, a) if isinstance(a, int) else (a, b)
