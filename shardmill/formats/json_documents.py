@@ -86,12 +86,12 @@ class JsonDocuments(SelfCutting):
             except DecodeError:
                 runs = self._runs(in_memory(data), 0, len(data))
                 records = [record for run in runs for record in _split(data[run.start : run.end])]
-            if b"\n" in data or b"\r" in data:
-                texts = map(bytes, records)
-                records = [json.format(each, indent=-1) if _LF in each or _CR in each else each for each in texts]
+            if _LF not in (together := b"".join(records)) and _CR not in together:
+                return b"\n".join(records)
+            texts = map(bytes, records)
+            return b"\n".join([json.format(each, indent=-1) if _LF in each or _CR in each else each for each in texts])
         except (DecodeError, RecursionError):
             return None
-        return b"\n".join(records)
 
     def _runs(self, read: Read, start: int, limit: int) -> Iterator[_Run]:
         """The records of a piece. Whatever is not structured like one, such as an old dead letter, is one record."""
