@@ -32,6 +32,8 @@ _STARTING_SECONDS = 60
 """A worker that fails within this time of its start counts as a failed start."""
 _STOPPED_EXIT_CODES = (0, -signal.SIGTERM, -signal.SIGKILL)
 """With these exit codes someone stopped the worker, and it did not fail by itself."""
+_killing_pool = threading.Lock()
+"""Killing a pool that is still starting makes the worker return. It must not then run its own clean-up as well."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ def serve(size: PoolSize, stop: Connection | None = None) -> int:
     sys.__stdout__ = None  # type: ignore[misc]
     garbage_collection.settle()
     worker.start()
-    return int(worker.exitcode or 0)
+    with _killing_pool:
+        return int(worker.exitcode or 0)
 
 
 def load_before_fork(app: "Celery") -> None:
@@ -116,6 +119,7 @@ def _exit_when_closed(stop: Connection, worker: Any) -> None:
         time.sleep(_STOP_SECONDS)
     # Celery's own shutdown takes over a second even when idle, so kill the pool instead. If that interrupts a batch,
     # the ledger has it run again.
+    _killing_pool.acquire()
     logging.disable()  # The pool would report its children as lost.
     for step in worker.steps:
         if step.alias == "Presence":
