@@ -11,6 +11,8 @@ from shardmill.core.record_time import RecordTime
 LIVE = "live"
 """The names of two lanes. A lane is one line of work on a host: the live job, replays, or one backfill."""
 REPLAY = "replay"
+REPLACEMENT = "replace-"
+"""How the name of the lane of a `backfill --replace` begins."""
 MAX_RECORD_BYTES = 16 << 20
 """The longest record, not counting its line ending."""
 BATCH_BYTES = 8 << 20
@@ -19,6 +21,10 @@ OPEN_END = 2**63 - 1
 """A lane's cursor while a worker reads a delegated piece of the shard. The worker's result gives the real one."""
 
 T = TypeVar("T")
+
+
+def is_replacement(lane: str) -> bool:
+    return lane.startswith(REPLACEMENT)
 
 
 class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -104,6 +110,8 @@ class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
     """Only when replaying an event that a target refused: the target's name. The event goes there directly, without
     running the rules again.
     """
+    time: int | None = None
+    """For such an event: the time of its record, if that is known."""
     message_bytes: int = 0
     """The size of a piece of messages, which cannot be computed from its positions. It is an estimate if the piece has
     a reference.

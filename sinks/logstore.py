@@ -1,18 +1,24 @@
 """The `logstore` target: time-partitioned Parquet that `shardmill query` and other jobs can read."""
 
 import logging
+from bisect import bisect_right
 from collections.abc import Sequence
+from functools import partial
 from itertools import count, filterfalse, islice
 from pathlib import Path
 from typing import ClassVar
 
+import msgspec
+
 from shardmill.core.events import encode_lines
+from shardmill.core.provenance import ProvenanceLog
 from shardmill.core.settings import BadSetting
+from shardmill.core.variables import resolve_path
 from shardmill.job.units import seconds
-from shardmill.logstore.manifest import batch_key, create_store, is_store, open_manifest
+from shardmill.logstore.manifest import StoredProvenance, batch_key, create_store, is_store, open_manifest
 from shardmill.logstore.retention import expire, sweep
 from sinks.folders import check_folder, prepare_folder, shared_folder
-from sinks.protocol import Delivery, Draft, Placement, Target
+from sinks.protocol import Delivery, Draft, Placement, Replacer, Target
 
 _EXPIRED = "its __time__ is older than the logstore's 'retention'; raise that, and replay the event"
 
@@ -21,6 +27,7 @@ class Logstore(Target, frozen=True, kw_only=True):
     """Exactly once: one transaction of the manifest records a batch's parts and its id. `--again` adds events."""
 
     writes_whole_parts: ClassVar[bool] = True
+    is_replaceable: ClassVar[bool] = True
 
     path: str
     """The store's folder."""
@@ -53,6 +60,11 @@ class Logstore(Target, frozen=True, kw_only=True):
             manifest.update_links()
             sweep(manifest)
 
+    def replacer(self, placement: Placement, writer: str) -> Replacer:
+        from shardmill.logstore.replacing import StoreReplacer
+
+        return StoreReplacer(resolve_path(self.path, placement.job_folder), writer)
+
     def stage(self, delivery: Delivery) -> Draft:
         return _Draft(shared_folder(self.path, delivery.placement), delivery, self.retention_seconds)
 
@@ -67,7 +79,10 @@ class _Draft:
         self._ordinals, self._next_index = filterfalse(delivery.misfits.__contains__, count()), 0
         job = delivery.placement.marker
         key = batch_key(job, delivery.target, delivery.batch)
-        self._writer = BatchWriter(folder, job, key, delivery.clock, retention, self._refuse_expired)
+        trace = partial(self._trace, delivery.provenance) if delivery.provenance else None
+        self._writer = BatchWriter(
+            folder, job, key, delivery.clock, retention, self._refuse_expired, trace, delivery.replacement
+        )
 
     def add(self, events: Sequence[object]) -> None:
         self._writer.add(events)
@@ -86,6 +101,14 @@ class _Draft:
 
     def close(self) -> None:
         self._writer.close()
+
+    def _trace(self, log: ProvenanceLog, indexes: Sequence[int]) -> StoredProvenance:
+        if misfits := self._delivery.misfits:
+            fitting_before = [ordinal - place for place, ordinal in enumerate(sorted(misfits))]
+            indexes = [index + bisect_right(fitting_before, index) for index in indexes]
+        entries = list(log.select(indexes))
+        earliest, latest = min(each.bounds[0] for each in entries), max(each.bounds[1] for each in entries)
+        return StoredProvenance(log.writer, earliest, latest, msgspec.msgpack.encode(entries))
 
     def _refuse_expired(self, index: int, event: object) -> None:
         ordinal = next(islice(self._ordinals, index - self._next_index, None))

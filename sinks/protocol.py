@@ -1,6 +1,6 @@
 """What a destination provides. A batch's events are staged as the rules produce them, then published at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -8,8 +8,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from shardmill.batch import LIVE
+from shardmill.batch import LIVE, is_replacement
+from shardmill.core.provenance import Origin, ProvenanceLog, Selection, Window
 from shardmill.core.settings import Settings
+from shardmill.errors import Unavailable
 from sinks.encoding.field_types import Kind, apply_types, read_kinds
 
 
@@ -31,6 +33,22 @@ def _refuse_nothing(event: bytes, reason: str, ordinal: int | None = None) -> No
     raise ValueError(reason)
 
 
+class Ledger(Protocol):
+    """What a target may ask of the job's ledger while it writes a batch."""
+
+    owner: str
+    """Names the ledger and the host that the batch belongs to."""
+
+    def open_among(self, batches: Sequence[str]) -> set[str]:
+        """Return the owner's batches among these that are still open. The others have been written, or never will."""
+
+    def is_retired(self, owner: str) -> bool:
+        """Whether some owner's ledger has been removed by `reset` or `delete`, which closes all its batches."""
+
+    def note_untraced(self) -> None:
+        """Call it before writing events whose provenance the store cannot keep, so that they are not replaced."""
+
+
 @dataclass(frozen=True)
 class Delivery:
     placement: Placement
@@ -50,6 +68,14 @@ class Delivery:
     vanished: int = 0
     """Not 0 if records have vanished and it is not known which ordinals their events had."""
     lane: str = LIVE
+    provenance: ProvenanceLog | None = None
+    """For a replaceable target, if the source has `time`. It has an entry for each event by the time that is added."""
+    ledger: Ledger | None = None
+
+    @property
+    def replacement(self) -> str | None:
+        """The id of the replacement that the batch belongs to. `publish` then only stages the events for it."""
+        return self.lane if is_replacement(self.lane) else None
 
     @property
     def batch_key(self) -> str:
@@ -89,6 +115,28 @@ class Draft(Protocol):
         """Drop whatever is staged. It is always called, last."""
 
 
+class Replacer(Protocol):
+    """Replaces events that one writer has delivered to one store. Any call may be repeated after a crash."""
+
+    def origins(self, window: Window) -> Iterator[Origin]:
+        """Yield the origins of the writer's events whose records' times are in the window, and change nothing.
+
+        Raise `InvalidInput` if the store's events cannot be replaced.
+        """
+
+    def begin(self, id: str) -> None:
+        """Make room for the events of the replacement's batches, out of readers' sight."""
+
+    def is_pending(self, id: str) -> bool:
+        """Whether the replacement has begun, and has been neither swapped nor discarded."""
+
+    def swap(self, id: str, old: Selection) -> int:
+        """If it is pending, exchange the old events for the staged ones in one step. Return how many went."""
+
+    def discard(self, id: str) -> None:
+        """Drop whatever is staged."""
+
+
 class Target(Settings, frozen=True, kw_only=True):
     """A destination's settings. Each subclass states its guarantee."""
 
@@ -102,6 +150,9 @@ class Target(Settings, frozen=True, kw_only=True):
     """True if it does not matter to the target which ordinal an event has, because it stores a batch in parts that are
     whole or absent. For other targets, a batch's messages are copied to Redis before the first write.
     """
+
+    is_replaceable: ClassVar[bool] = False
+    """True if the target stores `Delivery.provenance`, stages the batches of a replacement, and has a `replacer`."""
 
     types: dict[str, str] = msgspec.field(default_factory=dict)
     """Fields to turn into `int`, `float`, `bool`, `time`, `json` or `text`. An event that does not fit is a dead
@@ -125,8 +176,13 @@ class Target(Settings, frozen=True, kw_only=True):
     def prepare(self, placement: Placement) -> None:
         """Create what workers will need. The producer's process calls it at the start, and again now and then."""
 
+    def replacer(self, placement: Placement, writer: str) -> Replacer:
+        raise NotImplementedError
+
     def begin(self, delivery: Delivery) -> Draft:
         """What workers call. A subclass provides `stage`, whose draft gets the events with their types."""
+        if delivery.replacement and not self.is_replaceable:
+            raise Unavailable("Misconfigured: its events cannot be replaced")
         if not self.types:
             return self.stage(delivery)
         delivery = replace(delivery, misfits=set())

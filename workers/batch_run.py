@@ -12,11 +12,13 @@ from pathlib import Path
 
 from redis import RedisError
 
+from shardmill.batch import is_replacement
 from shardmill.core.dead_letters import DeadLetter
+from shardmill.core.provenance import ProvenanceLog
 from shardmill.errors import InvalidInput, MissingDependency, Unavailable
 from shardmill.job.spec import Spec
 from shardmill.job.state import target_marker
-from shardmill.ledger.attempt import LEASE_SECONDS, Attempt, Claimed, Commit, Done
+from shardmill.ledger.attempt import LEASE_SECONDS, Attempt, BatchLedger, Claimed, Commit, Done
 from shardmill.ledger.views import HoldKind
 from shardmill.sources import time_index
 from shardmill.sources.protocol import Unreachable
@@ -27,6 +29,7 @@ from workers.batch_summary import BatchSummary
 from workers.delivery import Drafts
 from workers.input.reader import BatchInput, Slice
 from workers.origins import find_origins
+from workers.provenance import Origins
 from workers.rules_pass import RulesPass
 from workers.specs import load_spec
 from workers.targets import choose_targets
@@ -115,17 +118,21 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, only: Collection[str] | Non
     work = BatchInput(attempt.batch, batch, claimed.payload, planned.source, *script, targets, agreed)
     uses_ids = not all(target.writes_whole_parts for target in targets.values())
     agreeing = Agreeing(attempt, claimed, work, targets_use_ids=uses_ids)
+    traced = [name for name, target in targets.items() if target.is_replaceable and planned.source.time]
+    ledger = BatchLedger(attempt, claimed)
 
     def delivery(target: str) -> Delivery:
-        known = Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock, lane=batch.lane)
+        known = Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock, lane=batch.lane, ledger=ledger)
+        known = replace(known, provenance=ProvenanceLog(attempt.host) if target in traced else None)
         return replace(known, gaps=agreeing.losses.gaps.get(target, ()), vanished=agreeing.losses.vanished)
 
     while True:
         with closing(Drafts(targets, delivery, batch.pieces[0], claimed.done or {}, only)) as drafts:
             if claimed.done is not None and not drafts.begin_remaining():
                 raise _held_by(drafts)
-            rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed)
-            summary = _stage(agreeing, rules, drafts)
+            rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed, traced=traced)
+            origins = Origins(agreeing.work, claimed.ledger)
+            summary = _stage(agreeing, rules, drafts, origins, traced)
             if not agreeing.accepts(rules, summary):
                 continue
             if summary.first_letter and planned.spec.on_failure == "stop" and not batch.replaces:
@@ -136,11 +143,15 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, only: Collection[str] | Non
             drafts.trace_refusals(partial(find_origins, agreeing.work, agreeing.verdict))
             if drafts.errors:
                 raise _held_by(drafts)
+            if is_replacement(batch.lane):
+                attempt.note_read(origins.extents)
             outcome = summary.finish(drafts.done, rules.reader.results, time.monotonic() - began)
             return Finished(attempt, claimed.spec, outcome)
 
 
-def _stage(agreeing: Agreeing, rules: RulesPass, drafts: Drafts) -> BatchSummary:
+def _stage(
+    agreeing: Agreeing, rules: RulesPass, drafts: Drafts, origins: Origins, traced: Collection[str]
+) -> BatchSummary:
     summary, may_split = (
         BatchSummary(agreeing.work),
         not agreeing.is_agreed and splitting.can_split(agreeing.work.batch),
@@ -148,9 +159,11 @@ def _stage(agreeing: Agreeing, rules: RulesPass, drafts: Drafts) -> BatchSummary
 
     def take(span: Slice, result: Transformed) -> None:
         summary.add(span, result)
+        if is_replacement(agreeing.work.batch.lane):
+            origins.note_read(span, result)
         for target, events in result.outcome.targets.items():
             if events:
-                drafts.add(target, events)
+                drafts.add(target, events, origins.of(span, result, target) if target in traced else None)
         if may_split and summary.dead_letter_bytes + drafts.refused_bytes > splitting.MOST_DEAD_LETTER_BYTES:
             raise splitting.TooManyDeadLetters
 

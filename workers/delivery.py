@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import msgspec
+from redis import RedisError
 
 from shardmill.batch import Piece
 from shardmill.core.dead_letters import DeadLetter, DeadLetterChunk, DeadLetterChunker
+from shardmill.core.provenance import UNKNOWN, Provenance, ProvenanceLog
 from shardmill.core.variables import hide_passwords
 from shardmill.errors import MissingDependency, ShardmillError, Unavailable
 from shardmill.ledger.attempt import Done, Written
@@ -23,24 +25,35 @@ class _Refusals:
 
     def __init__(self, delivery: Delivery, first: Piece) -> None:
         self._target, self._first = delivery.target, first
+        self._provenance = delivery.provenance
         self._key = f"{delivery.batch}:{delivery.target}"
         self.chunker = DeadLetterChunker(self._key)
         self.ordinals: list[int | None] = []
 
     def add(self, event: bytes, reason: str, ordinal: int | None = None) -> None:
         first, reason = self._first, hide_passwords(f"target '{self._target}' refused the event: {reason}")
-        self.chunker.add(
-            DeadLetter(first.shard, first.name, first.start, "deliver", reason, event, target=self._target)
-        )
+        letter = DeadLetter(first.shard, first.name, first.start, "deliver", reason, event, target=self._target)
+        self.chunker.add(letter)
         self.ordinals.append(ordinal)
 
     def traced(self, origins: Origins) -> list[DeadLetterChunk]:
         chunker = DeadLetterChunker(self._key)
         letters = (letter for chunk in self.chunker.chunks() for letter in chunk.letters())
+        times = self._times()
         for letter, ordinal in zip(letters, self.ordinals, strict=True):
             piece, offset = origins.get(ordinal, (self._first, self._first.start))
-            chunker.add(msgspec.structs.replace(letter, shard=piece.shard, name=piece.name, offset=offset))
+            time = times.get(ordinal)
+            chunker.add(msgspec.structs.replace(letter, shard=piece.shard, name=piece.name, offset=offset, time=time))
         return chunker.chunks()
+
+    def _times(self) -> dict[int | None, int | None]:
+        """By the ordinal of each refused event, the time of its record."""
+        if self._provenance is None:
+            return {}
+        ordinals = sorted({each for each in self.ordinals if each is not None})
+        entries = self._provenance.select(ordinals)
+        times = (None if entry.origin == UNKNOWN else int(time) for entry in entries for time in entry.times)
+        return dict(zip(ordinals, times, strict=True))
 
 
 class Drafts:
@@ -56,6 +69,7 @@ class Drafts:
         self._targets, self._delivery, self._first, self._only = targets, delivery, first, only
         self._drafts: dict[str, Draft] = {}
         self._refused: dict[str, _Refusals] = {}
+        self._provenance: dict[str, ProvenanceLog | None] = {}
         self.done = dict(done)
         self.errors: dict[str, Exception] = {}
 
@@ -65,12 +79,14 @@ class Drafts:
             self.add(name, ())
         return bool(self._drafts) or not self.errors
 
-    def add(self, name: str, events: Sequence[object]) -> None:
+    def add(self, name: str, events: Sequence[object], provenance: Provenance | None = None) -> None:
         if name in self.done or name in self.errors:
             return
         with self._noting_errors(name):
             if name not in self._drafts:
                 self._drafts[name] = self._begin(name)
+            if provenance and (log := self._provenance[name]):
+                log.add(provenance)
             if events:
                 self._drafts[name].add(events)
 
@@ -111,13 +127,15 @@ class Drafts:
         if self._only is not None and name not in self._only:
             raise Unavailable("it must take the earlier batches first, as the job is ordered")
         delivery = self._delivery(name)
-        self._refused[name] = _Refusals(delivery, self._first)
+        self._refused[name], self._provenance[name] = _Refusals(delivery, self._first), delivery.provenance
         return self._targets[name].begin(replace(delivery, refuse=self._refused[name].add))
 
     @contextmanager
     def _noting_errors(self, name: str) -> Iterator[None]:
         try:
             yield
+        except RedisError:  # A target has asked the ledger, and it is not the target that is down.
+            raise
         except Exception as error:
             if not isinstance(error, OSError | ShardmillError):
                 logging.getLogger("shardmill").exception("target '%s' raised", name)

@@ -1,7 +1,7 @@
 """Runs the rules over a batch, slice by slice. A record that exceeds its time budget fails alone."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import nullcontext
 
 from msgspec.structs import replace
@@ -19,12 +19,12 @@ from workers.transform import Transform, Transformed, letter_for
 
 
 class RulesPass:
-    def __init__(self, work: BatchInput, verdict: Verdict, *, is_agreed: bool) -> None:
+    def __init__(self, work: BatchInput, verdict: Verdict, *, is_agreed: bool, traced: Collection[str] = ()) -> None:
         """If the ledger has already agreed on the verdict, exactly its records fail and no time budget applies.
         Otherwise records that time out are added to it.
         """
         self._work, self.verdict, self._is_agreed = work, dict(verdict), is_agreed
-        self._transform = Transform(work.source, work.program, work.batch)
+        self._transform = Transform(work.source, work.program, work.batch, traced)
         self.reader = BatchReader(work, self._transform.record_format)
         self._failing = [(int(index), int(offset)) for index, offset in (each.split(":") for each in verdict)]
         self._records_run = 0
@@ -98,7 +98,10 @@ class RulesPass:
 
     def _redeliver(self, span: Slice) -> Transformed:
         if span.piece.target in self._work.targets:
-            return Transformed(Outcome({span.piece.target: [parse_event(span.data)]}), 1)
+            outcome = Outcome({span.piece.target: [parse_event(span.data)]})
+            if span.piece.time is not None:
+                outcome.labels[span.piece.target] = [str(span.piece.time)]
+            return Transformed(outcome, 1)
         reason = f"the job no longer has the target '{span.piece.target}'; add a target of that name to replay it"
         return Transformed(Outcome(), 1, [letter_for(span.piece, 0, span.data, "deliver", reason)])
 

@@ -1,6 +1,6 @@
 """Decodes one slice of records, selects those of the lane, reads their times and runs the rules. It does no I/O."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from itertools import compress, count
@@ -9,7 +9,7 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from shardmill.batch import Batch, Claim, Layout, Piece
+from shardmill.batch import Batch, Claim, Layout, Piece, is_replacement
 from shardmill.core.dead_letters import DeadLetter, Stage
 from shardmill.core.events import Event
 from shardmill.core.record_time import RecordTime, TimeColumn, TimeReader
@@ -41,8 +41,9 @@ class Transformed:
 
 
 class Transform:
-    def __init__(self, source: Source, program: Program, batch: Batch) -> None:
-        self._source, self._program, self._batch = source, program, batch
+    def __init__(self, source: Source, program: Program, batch: Batch, traced: Collection[str] = ()) -> None:
+        """The events of the `traced` targets are labelled with the times of their records."""
+        self._source, self._program, self._batch, self._traced = source, program, batch, traced
         self.record_format = cache(self._record_format)
         self._time_reader = lru_cache(16)(TimeReader)
         self._times_seen = ANY_TIME
@@ -52,12 +53,20 @@ class Transform:
         """`data` is whole records, and begins `offset` bytes into the piece."""
         form = self.record_format(piece.layout)
         year = (self._source.time and self._source.time.year) or None
-        context = Context(context.clock, context.batch, context.first_record, piece.modified, year)
         self._times_seen = ANY_TIME
         records = Records.decode(form, data, partial(self._decode_json_lines, piece, form))
         bad = self._leave_out_undecodable(records, piece, data)
         taken = self._select(records, piece)
-        doubtful = self._set_times(records, piece, self._source.time) if self._source.time else []
+        times, doubtful = self._set_times(records, piece, self._source.time) if self._source.time else ([], [])
+        context = Context(
+            context.clock,
+            context.batch,
+            context.first_record,
+            piece.modified,
+            year,
+            labels=times,
+            labelled=self._traced,
+        )
         origin = {_HOST: self._batch.hostname, _PATH: piece.name} if self._source.origin else {}
         for name, value in (*self._source.shard_fields(piece.name).items(), *origin.items()):
             records.set_column(name, [value] * len(records.places), overwrite=False)
@@ -104,15 +113,20 @@ class Transform:
             times = self._times(records, piece, claim.time)
             self._times_seen = _earliest_and_latest(times)
             records.keep(_within(claim.window, times))
-        if covered and not self._batch.again:
+        if is_replacement(self._batch.lane):
+            claims = [self._claimed(records, piece, claim) for claim in covered]
+            records.keep(list(map(any, zip(*claims, strict=True))))
+        elif covered and not self._batch.again:
             before = self._count_timed(records, piece)
             for claim in covered:
                 records.keep([not claimed for claimed in self._claimed(records, piece, claim)])
             taken = before - self._count_timed(records, piece)
         return taken
 
-    def _set_times(self, records: Records, piece: Piece, settings: RecordTime) -> list[tuple[ClockChange, str]]:
-        """Set `__time__`. Return the local times that are ambiguous or impossible because the clocks changed."""
+    def _set_times(
+        self, records: Records, piece: Piece, settings: RecordTime
+    ) -> tuple[list[str], list[tuple[ClockChange, str]]]:
+        """Set `__time__`. Return its values, and the local times that a change of the clocks makes doubtful."""
         reader = self._reader_for(piece, settings)
         values = records.joined(reader.fields)
         times = reader.read_column(values)
@@ -125,7 +139,7 @@ class Transform:
             records.keep(column)
             column = list(filter(None, column))
         records.set_column(_TIME, column, overwrite=True)
-        return reader.clock_changes(values)
+        return column, reader.clock_changes(values)
 
     def _fail_untimed(self, records: Records, reader: TimeReader, values: Sequence[str], times: TimeColumn) -> None:
         names = " ".join(reader.fields)
@@ -158,7 +172,9 @@ def letter_for(
     piece: Piece, offset: int, record: bytes, stage: Stage, reason: str, line: int | None = None
 ) -> DeadLetter:
     place = (piece.shard, piece.name, piece.start + offset)
-    return DeadLetter(*place, stage, reason, record, piece.layout, line, piece.oversize, piece.target, piece.modified)
+    return DeadLetter(
+        *place, stage, reason, record, piece.layout, line, piece.oversize, piece.target, piece.modified, piece.time
+    )
 
 
 def _within(window: tuple[float, float], times: Sequence[int | None]) -> list[bool]:

@@ -7,6 +7,7 @@ import msgspec
 
 from shardmill.batch import LIVE, Claim, Shard
 from shardmill.ledger.job import JobLedger
+from shardmill.ledger.replacement import delivered_cursors
 
 
 def overlap(shard: Shard, lane: str, start: int) -> tuple[list[str], int | None]:
@@ -14,7 +15,7 @@ def overlap(shard: Shard, lane: str, start: int) -> tuple[list[str], int | None]
     that changes.
     """
     covering, stops = [], []
-    for other, begins, ends in _extents(shard):
+    for other, begins, ends in extents(shard):
         if other != lane and begins < ends and start < ends:
             stops.append(ends if begins <= start else begins)
             if begins <= start:
@@ -36,6 +37,7 @@ def backfill_lane(ledger: JobLedger, claim: Claim, *, again: bool) -> str:
     return f"{name}-{repeat}"
 
 
-def _extents(shard: Shard) -> Iterator[tuple[str, int, int]]:
-    for lane, cursor in shard.cursors.items():
+def extents(shard: Shard) -> Iterator[tuple[str, int, int]]:
+    """Yield each lane, and from where to where it has planned the shard."""
+    for lane, cursor in delivered_cursors(shard).items():
         yield lane, shard.begins if lane == LIVE else 0, cursor

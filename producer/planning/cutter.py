@@ -38,23 +38,21 @@ class Cutter:
         """For the shards that have been begun, whether a worker may go on with them."""
         self._skippable = lru_cache(16)(self._read_skippable)
 
+    def unread(self, shard: Shard, cursor: int) -> int:
+        return self._reader.unread(shard, cursor)
+
     def cut(self, shard: Shard, room: Room) -> Cut | None:
         """Return the piece, and the shard with this lane's cursor moved past it."""
         lane, start = self._lane, shard.cursors.get(self._lane.name, 0)
         # While a worker reads the shard for some lane, it is not known which of its records that lane will deliver.
         if OPEN_END in shard.cursors.values():
             return None
-        covering, stop = overlap(shard, lane.name, start)
-        if unseen := {other: begins for other, begins in shard.sought.items() if other in covering and start < begins}:
-            covering = [other for other in covering if other not in unseen]
-            stop = min(filter(None, (stop, *unseen.values())))
+        covering, stop = self._covering(shard, start)
         first_record = max(start, shard.layout.body if shard.layout else 0)
         if skippable := next((each for each in self._skippable(shard.id) if each.stop > first_record), None):
             if first_record in skippable:
                 self._delegable[shard.id] = True
-                return self._moved(
-                    shard, Cut(shard, Piece(shard.id, shard.name, skippable.stop, skippable.stop, 0), None)
-                )
+                return self._skipped(shard, skippable.stop)
             stop = min(stop or skippable.start, skippable.start)
         cut = self._delegated_cut(shard, start, stop, room)
         cut = cut or self._reader.cut(shard, start, min(room.size, LARGEST_PIECE), stop, room.by_reference)
@@ -91,6 +89,14 @@ class Cutter:
         layout = result.layout if result.end > result.start else shard.layout
         return replace(shard, cursors={**shard.cursors, lane: result.end}, layout=layout)
 
+    def _covering(self, shard: Shard, start: int) -> tuple[list[str], int | None]:
+        """Return the other lanes that have read the position `start`, and the next position at which that changes."""
+        covering, stop = overlap(shard, self._lane.name, start)
+        if unseen := {other: begins for other, begins in shard.sought.items() if other in covering and start < begins}:
+            covering = [other for other in covering if other not in unseen]
+            stop = min(filter(None, (stop, *unseen.values())))
+        return covering, stop
+
     def _delegated_cut(self, shard: Shard, start: int, stop: int | None, room: Room) -> Cut | None:
         """A shard that the producer has begun stays with it, as little may be left, or its archive already open."""
         is_delegable = self._delegable.get(shard.id, not start) and (shard.layout or not start)
@@ -100,6 +106,9 @@ class Cutter:
         if start:
             self._delegable.pop(shard.id, None)
         return None
+
+    def _skipped(self, shard: Shard, position: int) -> Cut:
+        return self._moved(shard, Cut(shard, Piece(shard.id, shard.name, position, position, 0), None))
 
     def _moved(self, original: Shard, cut: Cut) -> Cut:
         cursors = {**original.cursors, self._lane.name: OPEN_END if cut.piece.estimate else cut.piece.end}

@@ -7,11 +7,19 @@ from msgspec.structs import replace
 
 from producer.planning.protocol import Backlog
 from shardmill.batch import BATCH_BYTES, Batch, Payload, Piece, Shard
-from shardmill.core.dead_letters import DeadLetterStore
+from shardmill.core.dead_letters import DeadLetter, DeadLetterChunk, DeadLetterStore
 from shardmill.ledger.lane import Lane
 from shardmill.ledger.views import OpenBatch, View
 
 _MAX_LETTERS = 5000
+
+
+def piece_of(letter: DeadLetter, chunk: DeadLetterChunk, now: float) -> Piece:
+    """Return the piece whose bytes are the letter's record."""
+    piece = Piece(letter.shard, letter.name, letter.offset, letter.offset + len(letter.record), now, letter.layout)
+    # A message has no file time. The time of its failure is close to when it was read, however late the replay is.
+    modified = letter.modified or chunk.failed_at
+    return replace(piece, oversize=letter.oversize, target=letter.target, time=letter.time, modified=modified)
 
 
 class ReplayPlanner:
@@ -46,12 +54,7 @@ class ReplayPlanner:
                 continue
             for letter in chunk.letters():
                 payload[len(pieces)] = letter.record
-                end = letter.offset + len(letter.record)
-                piece = Piece(letter.shard, letter.name, letter.offset, end, now, letter.layout)
-                # A message has no file time. The time of its failure is close to when it was read, however late the
-                # replay is.
-                modified = letter.modified or chunk.failed_at
-                pieces.append(replace(piece, oversize=letter.oversize, target=letter.target, modified=modified))
+                pieces.append(piece_of(letter, chunk, now))
                 size -= len(letter.record)
         opened = None
         if pieces:

@@ -68,13 +68,19 @@ class PlannerSettings:
 
 class SourcePlanner:
     def __init__(
-        self, lane: Lane, source: Source, reader: Reader, settings: PlannerSettings, say: Callable[[str], None]
+        self,
+        lane: Lane,
+        source: Source,
+        reader: Reader,
+        settings: PlannerSettings,
+        say: Callable[[str], None],
+        cutter: Callable[[Lane, Reader, int], Cutter] = Cutter,
     ) -> None:
         self._lane, self._source, self._reader, self._settings, self._say = lane, source, reader, settings, say
         self.backlog = Backlog()
         self._waiting = WaitingShards(self._unread, follow=settings.follow)
         self._pending = NextBatch()
-        self._cutter = Cutter(lane, reader, time_index.settings_checksum(source, lane.claim.time))
+        self._cutter = cutter(lane, reader, time_index.settings_checksum(source, lane.claim.time))
         self._references = ReferencePolicy(follow=settings.follow)
         self._recovery = Recovery(lane, reader, self._locate_again, say, keeps_held_bytes=settings.reads_ahead)
         self._ledger = LaneAccess(lane, self._in_flight)
@@ -322,7 +328,7 @@ class SourcePlanner:
     def _unread(self, id: str) -> int:
         shard = self._pending.shards.get(id) or self._lane.shards.get(id)
         cursor = shard.cursors.get(self._lane.name, 0) if shard else OPEN_END
-        return self._reader.unread(shard, cursor) if shard and cursor != OPEN_END else 0
+        return self._cutter.unread(shard, cursor) if shard and cursor != OPEN_END else 0
 
     def _measure_backlog(self) -> None:
         now, backlog, waiting = time.time(), self.backlog, self._waiting

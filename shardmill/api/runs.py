@@ -10,29 +10,37 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from producer.checked_job import CheckedJob
 from producer.loop import Options, Progress
 from producer.planning.coverage import backfill_lane
+from producer.planning.cutter import Cutter
 from producer.planning.protocol import Planner
+from producer.planning.replacement_cutter import ReplacementCutter
 from producer.planning.replay_planner import ReplayPlanner
 from producer.planning.source_planner import PlannerSettings, SourcePlanner
 from producer.throttle import Throttle
 from shardmill.api.loading import check_with_alerts, check_with_time_limit
+from shardmill.api.replacing.exclusion import excluding_replacements
 from shardmill.api.summary import RunReport
-from shardmill.batch import LIVE, REPLAY, Claim
+from shardmill.batch import LIVE, REPLAY, Claim, is_replacement
 from shardmill.core.dead_letters import DeadLetterStore
 from shardmill.core.messages import count_of, say, size_of
 from shardmill.errors import InvalidInput, ShardmillError, Unavailable
 from shardmill.job.state import read_state
 from shardmill.job.units import byte_count, moment
 from shardmill.ledger import metrics
+from shardmill.ledger.job import JobLedger
 from shardmill.ledger.lane import Lane
+from shardmill.ledger.replacement import ReplacementPlan, note_time_settings
 from shardmill.ledger.server.connection import shared_url
 from shardmill.local.redis_choice import RedisServer, job_redis, open_ledger
 from shardmill.local.supervisor import Supervisor
 from shardmill.local.workers import PoolSize
+from shardmill.sources import time_index
+from shardmill.sources.protocol import Reader
 from shardmill.sources.stdin import Stdin
 from sinks.stdout.printer import OutputClosed, Printer
 from sinks.stdout.target import Stdout
@@ -78,7 +86,15 @@ def run_live(path: Path, *, follow: bool, pool: PoolSize | None, report: Reporte
 
 @_ending_quietly()
 def run_backfill(
-    path: Path, start: str, end: str, *, again: bool, rate: str | None, workers: str | None, report: Reporter
+    path: Path,
+    start: str,
+    end: str,
+    *,
+    again: bool,
+    replaces: bool,
+    rate: str | None,
+    workers: str | None,
+    report: Reporter,
 ) -> None:
     checked = check_with_time_limit(path)
     job = checked.job
@@ -93,6 +109,9 @@ def run_backfill(
     checked.check_source(checked.reading(LIVE, follow=False))
     with job_redis(job) as server:
         ledger, claim = open_ledger(job, server), Claim(window, job.source.time, job.source.encoding)
+        if replaces:
+            _replace(run, server, ledger, claim)
+            return
         lane = Lane(ledger, backfill_lane(ledger, claim, again=again), claim)
         before = Counter(lane.poll().counts if ledger.lanes().get(lane.name, {}).get("finished") else {})
         counts = run.read_source(server, lane).counts
@@ -102,13 +121,34 @@ def run_backfill(
         say(f"left out {count_of(counts['already_taken'], 'record')} delivered before; --again would include them")
 
 
+def _replace(run: "_Run", server: RedisServer, ledger: JobLedger, claim: Claim) -> None:
+    """Replace what has been delivered for the range, and then deliver the rest of it as any backfill would."""
+    from shardmill.api.replacing.replacement import replace_range
+
+    reports: list[RunReport] = []
+    staging = replace(run, again=True, report=reports.append)
+
+    def stage(plan: ReplacementPlan) -> None:
+        staging.read_source(server, Lane(ledger, plan.lane, claim), partial(ReplacementCutter, plan.shards))
+
+    def report_both(rest: RunReport) -> None:
+        counts = sum((each.counts for each in reports), rest.counts)
+        incidents = rest.incidents or [incident for each in reports for incident in each.incidents]
+        run.report(replace(rest, counts=counts, seconds=time.monotonic() - began, incidents=incidents))
+
+    began = time.monotonic()
+    replace_range(run.checked, ledger, claim, stage)
+    replace(run, report=report_both).read_source(server, Lane(ledger, backfill_lane(ledger, claim, again=False), claim))
+
+
 @_ending_quietly()
 def run_replay(path: Path, *, workers: str | None, report: Reporter) -> None:
     run = _Run(check_with_time_limit(path), PoolSize.parse(workers), report, prefer_running_workers=workers is None)
     job = run.checked.job
     with job_redis(job) as server:
         lane = Lane(open_ledger(job, server), REPLAY, Claim())
-        run.produce(server, lane, ReplayPlanner(lane, DeadLetterStore(job.state_folder)))
+        with excluding_replacements(job, lane.job):
+            run.produce(server, lane, ReplayPlanner(lane, DeadLetterStore(job.state_folder)))
 
 
 @dataclass
@@ -128,7 +168,9 @@ class _Run:
         is_needed = any(target.needs_order for target in self.checked.targets.values())
         return settings.ordered or settings.on_failure == "stop" or is_needed
 
-    def read_source(self, server: RedisServer, lane: Lane) -> Progress:
+    def read_source(
+        self, server: RedisServer, lane: Lane, cutter: Callable[[Lane, Reader, int], Cutter] = Cutter
+    ) -> Progress:
         job = self.checked.job
         at_end = job.source.start == "end" and lane.name == LIVE
         max_wait, min_interval = self.checked.max_wait, self.checked.min_interval
@@ -139,12 +181,15 @@ class _Run:
         )
         live = lane.job.lanes().get(LIVE, {}) if lane.name != LIVE else {}
         reading = self.checked.reading(lane.name, follow=self.follow)
-        reading = replace(reading, window=lane.claim.window, is_followed=bool(live.get("owned") and live["follow"]))
+        # A replacement does not let its reader jump to the range, or it could not tell whether older input is gone.
+        window = None if is_replacement(lane.name) else lane.claim.window
+        reading = replace(reading, window=window, is_followed=bool(live.get("owned") and live["follow"]))
         with closing(job.source.open(reading)) as reader:
-            return self.produce(server, lane, SourcePlanner(lane, job.source, reader, planning, say))
+            return self.produce(server, lane, SourcePlanner(lane, job.source, reader, planning, say, cutter))
 
     def produce(self, server: RedisServer, lane: Lane, planner: Planner) -> Progress:
-        began = time.monotonic()
+        began, source = time.monotonic(), self.checked.job.source
+        note_time_settings(lane.job, time_index.settings_checksum(source, source.time))
         settings = self.checked.job.settings
         batch_bytes = None if settings.batch.max_bytes is None else byte_count(settings.batch.max_bytes)
         options = Options(self.follow, self.ordered, batch_bytes, self.throttle)
@@ -161,7 +206,7 @@ class _Run:
         seconds = time.monotonic() - began
         unfinished = planner.backlog.unfinished
         self.report(RunReport(self.checked.job, progress.counts, seconds, incidents, unfinished, printer is not None))
-        self._raise_unless_done(progress, planner)
+        self._raise_unless_done(progress, planner, is_staging=is_replacement(lane.name))
         return progress
 
     def _printer(self, lane: Lane) -> Printer | None:
@@ -183,10 +228,13 @@ class _Run:
                 stack.enter_context(evaluating(server.url, self.checked.job.name))
             yield
 
-    def _raise_unless_done(self, progress: Progress, planner: Planner) -> None:
+    def _raise_unless_done(self, progress: Progress, planner: Planner, *, is_staging: bool) -> None:
+        """A replacement that has staged all it could read goes on, and checks for itself whether that is enough."""
         counts = progress.counts
         if progress.phase == "halted":
             raise ShardmillError(f"stopped, as on_failure says: {progress.problems[0]}. Fix the rules and run again")
+        if is_staging and progress.is_complete:
+            return
         if counts["bytes_lost"]:
             raise ShardmillError(
                 f"{size_of(counts['bytes_lost'])} of the source vanished unread, and cannot be delivered"

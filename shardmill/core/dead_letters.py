@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal
@@ -36,6 +36,8 @@ class DeadLetter(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The target that refused it. `record` is then the event as the rules made it."""
     modified: float = 0
     """The file's modification time when the record was read. A replay takes a missing year from it again."""
+    time: int | None = None
+    """For an event that a target refused: the time of its record, if the target records provenance."""
 
 
 class DeadLetterChunk(msgspec.Struct, frozen=True):
@@ -127,6 +129,15 @@ class DeadLetterStore:
                     (self.folder / letter.oversize).unlink(missing_ok=True)
             purged += chunk.count
         return purged
+
+    def remove(self, chunk: DeadLetterChunk, is_unwanted: Callable[[DeadLetter], bool]) -> int:
+        """Remove some of a chunk's letters, and return how many."""
+        kept = [letter for letter in chunk.letters() if not is_unwanted(letter)]
+        if len(kept) < chunk.count:
+            with self._transaction() as database:
+                update = "UPDATE bundles SET count = ?, packed = ? WHERE key = ? AND count"
+                database.execute(update, (len(kept), pack(kept), chunk.key))
+        return chunk.count - len(kept)
 
     @staticmethod
     def _empty(database: sqlite3.Connection, keys: Collection[str]) -> None:

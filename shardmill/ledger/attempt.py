@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +14,8 @@ from shardmill.core.dead_letters import DeadLetterBatch, DeadLetterChunk
 from shardmill.job.spec import Spec
 from shardmill.ledger.keys import Keys
 from shardmill.ledger.metrics import Report, hold_incident
-from shardmill.ledger.server.connection import Client, run_confirmed, run_script
+from shardmill.ledger.replacement import Extent, note_untraced
+from shardmill.ledger.server.connection import Client, confirm, run_confirmed, run_script
 from shardmill.ledger.tap import TapSample
 from shardmill.ledger.views import HoldKind
 
@@ -97,6 +99,8 @@ class Claimed:
     done: Done | None
     """None until a target has been unavailable for this batch. After that it lists the targets that were written."""
     is_tapped: bool
+    ledger: str
+    """The id of the job's ledger. It is empty while the job is being removed."""
 
 
 def pack_payload(payload: Payload) -> bytes:
@@ -117,7 +121,7 @@ class Attempt:
         reply = self._run("claim", milliseconds=LEASE_SECONDS * 1000)
         if not reply:
             return None
-        plan, payload, spec, attempts, deaths, verdict, results, done, current_spec, is_tapped = reply
+        plan, payload, spec, attempts, deaths, verdict, results, done, current_spec, is_tapped, ledger = reply
         return Claimed(
             unpack(plan, Batch),
             unpack_payload(payload),
@@ -128,6 +132,7 @@ class Attempt:
             Agreement.decode(verdict, results),
             done and msgspec.msgpack.decode(done, type=Done),
             bool(is_tapped),
+            ledger.decode(),
         )
 
     def spec(self, version: str) -> Spec | None:
@@ -171,6 +176,26 @@ class Attempt:
         )
         return None if too_long is None else [id.decode() for id in too_long]
 
+    def note_read(self, extents: Sequence[Extent]) -> None:
+        """For a replacement's batch, before its commit."""
+        self._run("note_read", msgspec.msgpack.encode(extents))
+
+    def note_untraced(self, ends: Mapping[str, int]) -> None:
+        note_untraced(self._client, self._keys, ends)
+
+    def open_among(self, batches: Sequence[str]) -> set[str]:
+        """Return those of the host's batches that are open or parked. No failover opens one of the others again."""
+        pipeline = self._client.pipeline(transaction=False)
+        for id in batches:
+            pipeline.hexists(self._keys.batch + id, "spec")
+        found = set(compress(batches, pipeline.execute()))
+        if len(found) < len(batches):
+            confirm(self._client)
+        return found
+
+    def is_retired(self, ledger: str) -> bool:
+        return bool(self._client.sismember(self._keys.retired, ledger))
+
     def show(self, samples: Sequence[TapSample]) -> None:
         self._client.publish(self._keys.tap, msgspec.json.encode(samples))
 
@@ -200,3 +225,20 @@ class Attempt:
         # Targets are written on the strength of the agreement. A lost claim or commit only makes the batch run again.
         run = run_confirmed if script == "agree" else run_script
         return run(self._client, script, self._keys, arguments, *blobs)
+
+
+class BatchLedger:
+    """What a target may ask of the ledger while it writes a batch. `sinks.protocol.Ledger` describes the methods."""
+
+    def __init__(self, attempt: Attempt, claimed: Claimed) -> None:
+        self._attempt, self._batch = attempt, claimed.batch
+        self.owner = f"{claimed.ledger}:{attempt.host}"
+
+    def open_among(self, batches: Sequence[str]) -> set[str]:
+        return self._attempt.open_among(batches)
+
+    def is_retired(self, owner: str) -> bool:
+        return self._attempt.is_retired(owner.partition(":")[0])
+
+    def note_untraced(self) -> None:
+        self._attempt.note_untraced({each.shard: each.end for each in sorted(self._batch.pieces, key=lambda p: p.end)})

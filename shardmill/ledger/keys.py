@@ -54,7 +54,8 @@ class Keys:
 
         self.host = f"{self.job}host:{host}"
         """Hash: `version` of the shard table, the versions at which a shard was last `added` and `forgotten`, `outbox`
-        bytes, the number of batches `planned`, the newest `spec` of any lane, and of the parked batches
+        bytes, the number of batches `planned`, the newest `spec` of any lane, the checksum of the
+        `time_settings` of the last run, and of the parked batches
         `parked_size`, `parked_bytes` and `parked_written_to`."""
         self.shards = f"{self.host}:shards"
         """Hash of shard id to `Shard`."""
@@ -87,6 +88,12 @@ class Keys:
         """Hash of batch id to the `DeadLetterBatch` of dead letters that its producer has yet to store."""
         self.replayed = f"{self.host}:replayed"
         """Sorted set of the keys of the chunks of dead letters that were replayed last, scored by time."""
+        self.replacement = f"{self.host}:replacement"
+        """The packed `ReplacementPlan` of an unfinished `backfill --replace`; see replacement.py."""
+        self.replacement_reads = f"{self.host}:replacement-reads"
+        """Hash of the id of each of its batches to the extents that the batch has read."""
+        self.untraced = f"{self.host}:untraced"
+        """Hash of shard id to a position before which events may lack their provenance in some target."""
         self.wake = f"{self.host}:wake"
         """Channel on which the host's producers hear that a batch has moved."""
 

@@ -4,6 +4,7 @@ import fcntl
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from typing import TextIO
 
 from shardmill.logstore.arrow import pa
 from shardmill.logstore.layout import common_kinds
@@ -27,7 +28,7 @@ def compact(manifest: Manifest) -> None:
     if not due:
         return
     deadline = time.monotonic() + _BUDGET_SECONDS
-    with staging_folder(manifest.folder).with_name("compacting").open("a") as lock:
+    with open_lock(manifest) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -43,6 +44,11 @@ def compact(manifest: Manifest) -> None:
                     " WHERE id = ?3",
                     (idle, fresh, partition),
                 )
+
+
+def open_lock(manifest: Manifest) -> TextIO:
+    """Open the file that is locked by whoever rewrites the store's parts."""
+    return staging_folder(manifest.folder).with_name("compacting").open("a")
 
 
 def choose_run(parts: Sequence[Part], *, idle: bool) -> Sequence[Part]:

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,8 @@ import msgspec
 from shardmill.core.durable import make_folder, sync_folder
 from shardmill.errors import MissingDependency, Unavailable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 has gaps in its offsets. A store stays at version 1 until events are first removed from it."""
 KEPT_BATCHES = 200_000
 """How many batch ids are kept for each job, to recognise retries. At four batches a second, that is 14 hours."""
 _HOME = ".logstore"
@@ -24,6 +25,13 @@ _LOCK_SECONDS = 30
 _LINKS_RECORDED_TOGETHER = 8
 _CUTOFFS = "CREATE TABLE IF NOT EXISTS cutoffs (key BLOB PRIMARY KEY, cutoff REAL NOT NULL) WITHOUT ROWID"
 """Holds the cutoff time of each batch that left out expired events. The first such batch creates the table."""
+_PROVENANCE = """
+    CREATE TABLE IF NOT EXISTS provenance (
+        partition INTEGER, first INTEGER, size INTEGER, writer TEXT, earliest INTEGER, latest INTEGER, packed BLOB,
+        PRIMARY KEY (partition, first)
+    )
+"""
+"""Has a row for each part as it was first written. It goes by offsets, so compaction does not change it."""
 
 
 class Contents(msgspec.Struct, frozen=True, array_like=True):
@@ -33,6 +41,11 @@ class Contents(msgspec.Struct, frozen=True, array_like=True):
     """Each column's kind."""
     groups: list[tuple[int, int]]
     """For each row group, its number of rows and about their size as JSON."""
+    gaps: list[tuple[int, int]] = []
+    """Where a replacement has removed rows: the index of the row that followed them, and their size.
+
+    The other rows keep their offsets, so a gap counts towards the size of that row's group.
+    """
 
     @property
     def rows(self) -> int:
@@ -50,6 +63,16 @@ class StagedPart(NamedTuple):
     partition: str
     contents: Contents
     mergeable: bool
+    provenance: "StoredProvenance | None" = None
+
+
+class StoredProvenance(NamedTuple):
+    writer: str
+    earliest: int
+    latest: int
+    """Bounds of the times of the rows' records, which need not be the rows' own times."""
+    packed: bytes
+    """A `list[Provenance]` for the rows of one part, in their order."""
 
 
 class Part(NamedTuple):
@@ -83,7 +106,7 @@ def create_store(folder: Path) -> None:
     temporary = home / "staged" / uuid.uuid4().hex
     with closing(sqlite3.connect(temporary)) as database:
         schema = Path(__file__).with_suffix(".sql").read_text()
-        database.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        database.executescript(f"BEGIN; {schema} PRAGMA user_version = 1; COMMIT;")
     with suppress(FileExistsError):  # Another job has just created the store.
         os.link(temporary, home / "manifest.sqlite")
     temporary.unlink()
@@ -97,7 +120,7 @@ def open_manifest(folder: Path) -> Iterator["Manifest"]:
     try:
         with closing(sqlite3.connect(address, _LOCK_SECONDS, isolation_level=None, uri=True)) as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version != FORMAT_VERSION:
+            if not 1 <= version <= FORMAT_VERSION:
                 raise MissingDependency(
                     f"{folder} is a logstore of format {version}; this shardmill knows {FORMAT_VERSION}"
                 )
@@ -152,7 +175,7 @@ class Manifest:
 
     def parts_holding(self, partition: int, start: int, end: int) -> list[Part]:
         """Return the parts that overlap a partition's offsets from `start` up to `end`, in order."""
-        first = "SELECT max(first) FROM parts WHERE retired IS NULL AND partition = ?1 AND first <= ?2"
+        first = "SELECT coalesce(max(first), 0) FROM parts WHERE retired IS NULL AND partition = ?1 AND first <= ?2"
         return self._parts(
             f"partition = ?1 AND first >= ({first}) AND first < ?3 ORDER BY first", partition, start, end
         )
@@ -171,30 +194,50 @@ class Manifest:
         """
         if not self.execute("SELECT 1 FROM batches WHERE key = ?", (key,)).fetchall():
             return None
-        found = self._has_cutoffs() and self.execute("SELECT cutoff FROM cutoffs WHERE key = ?", (key,)).fetchall()
+        found = (
+            self.has_table("cutoffs") and self.execute("SELECT cutoff FROM cutoffs WHERE key = ?", (key,)).fetchall()
+        )
         return found[0][0] if found else -math.inf
 
-    def add_batch(self, writer: str, key: bytes, clock: float, staged: Sequence[StagedPart], cutoff: float) -> None:
-        """Add all of a batch's parts, or none if another attempt has added the batch. `cutoff` is for `cutoff_of`."""
+    def add_batch(self, writer: str, key: bytes, clock: float, cutoff: float, add_parts: Callable[[], None]) -> None:
+        """Record a batch and call `add_parts` in one transaction, unless another attempt has added the batch.
+
+        `cutoff` is for `cutoff_of`.
+        """
         with self.transaction():
             if (stored := self.cutoff_of(key)) is None:
                 if cutoff > -math.inf:
                     self.execute(_CUTOFFS)
                     self.execute("INSERT INTO cutoffs VALUES (?, ?)", (key, cutoff))
                 self._record_batch(writer, key, clock)
-                for each in staged:
-                    self._insert_part(each, *self._extend_partition(each))
-                sync_folder(self._parts_folder)
+                add_parts()
             elif stored != cutoff:
                 raise Unavailable("another attempt has just written the batch under another 'retention'")
 
+    def append_parts(self, staged: Iterable[StagedPart]) -> None:
+        """Within a transaction, add each part to the end of its partition."""
+        for each in staged:
+            partition, first = self._extend_partition(each)
+            self.insert_part(each, partition, first)
+            if each.provenance:
+                self.execute(_PROVENANCE)
+                row = (partition, first, each.contents.size, *each.provenance)
+                self.execute("INSERT INTO provenance VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        sync_folder(self._parts_folder)
+
+    def retire_parts(self, parts: Sequence[Part]) -> bool:
+        """Within a transaction, retire all of these parts, or none if one has been retired meanwhile."""
+        ids = ", ".join(str(part.id) for part in parts)
+        if len(self._parts(f"id IN ({ids})")) < len(parts):
+            return False
+        self.execute(f"UPDATE parts SET retired = ?, link_due = 1 WHERE id IN ({ids})", (time.time(),))
+        return True
+
     def replace_parts(self, partition: int, old: Sequence[Part], merged: StagedPart) -> None:
         """Replace adjacent parts with their merged part, unless any of them has been retired meanwhile."""
-        ids = ", ".join(str(part.id) for part in old)
         with self.transaction():
-            if len(self._parts(f"id IN ({ids})")) == len(old):
-                self.execute(f"UPDATE parts SET retired = ?, link_due = 1 WHERE id IN ({ids})", (time.time(),))
-                self._insert_part(merged, partition, old[0].first)
+            if self.retire_parts(old):
+                self.insert_part(merged, partition, old[0].first)
                 sync_folder(self._parts_folder)
 
     def update_links(self) -> None:
@@ -230,6 +273,8 @@ class Manifest:
                 times = (before, time.time())
                 parts = f"retired IS NULL AND partition IN ({expired})"
                 self.execute(f"UPDATE parts SET retired = ?2, link_due = 1 WHERE {parts}", times)
+                if self.has_table("provenance"):
+                    self.execute(f"DELETE FROM provenance WHERE partition IN ({expired})", (before,))
                 self.execute(f"UPDATE partitions SET removed = ?2, fresh = NULL WHERE id IN ({expired})", times)
             self.update_links()
 
@@ -237,8 +282,8 @@ class Manifest:
         found = self.execute(f"SELECT id, first, contents FROM parts WHERE retired IS NULL AND {condition}", values)
         return [Part(id, self.part_path(id), first, _decode_contents(contents)) for id, first, contents in found]
 
-    def _has_cutoffs(self) -> bool:
-        return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = 'cutoffs'").fetchall())
+    def has_table(self, name: str) -> bool:
+        return bool(self.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchall())
 
     def _record_batch(self, writer_name: str, key: bytes, clock: float) -> None:
         """Record a batch's id, and forget the oldest ids beyond `KEPT_BATCHES`."""
@@ -257,7 +302,7 @@ class Manifest:
             self.execute(
                 "UPDATE writers SET forgotten = max(coalesce(forgotten, ?1), ?1) WHERE id = ?2", (planned, writer)
             )
-            if self._has_cutoffs():
+            if self.has_table("cutoffs"):
                 self.execute("DELETE FROM cutoffs WHERE key = ?", (old_key,))
 
     def _extend_partition(self, staged: StagedPart) -> tuple[int, int]:
@@ -271,7 +316,7 @@ class Manifest:
         ).fetchall()
         return partition, size - contents.size
 
-    def _insert_part(self, staged: StagedPart, partition: int, first: int) -> None:
+    def insert_part(self, staged: StagedPart, partition: int, first: int) -> None:
         contents = staged.contents
         link = f"{staged.partition}/{partition}-{first:014}-{contents.rows}.parquet"
         ((id,),) = self.execute(

@@ -63,7 +63,7 @@ def write_part(path: Path, groups: Iterable[pa.Table], kinds: Mapping[str, str])
     return Contents(min(times), max(times), dict(kinds), sizes)
 
 
-def _row_sizes(table: pa.Table) -> pa.ChunkedArray:
+def row_sizes(table: pa.Table) -> pa.ChunkedArray:
     """Estimate each row's length as JSON. Stored offsets depend on this formula, so it must never change."""
     sizes = pa.chunked_array([pa.repeat(pa.scalar(_EMPTY_ROW, pa.int64()), len(table))])
     for name, column in _counted_columns(table):
@@ -72,7 +72,7 @@ def _row_sizes(table: pa.Table) -> pa.ChunkedArray:
 
 
 def _size(table: pa.Table) -> int:
-    """Return the sum of `_row_sizes`, computed more cheaply."""
+    """Return the sum of `row_sizes`, computed more cheaply."""
     size = len(table) * _EMPTY_ROW
     for name, column in _counted_columns(table):
         present = len(column) - column.null_count
@@ -84,13 +84,22 @@ def _counted_columns(table: pa.Table) -> Iterator[tuple[str, pa.ChunkedArray]]:
     return ((name, table[name]) for name in table.column_names if name not in (TIME, JSON))
 
 
+def row_offsets(table: pa.Table, start: int, first_row: int, gaps: Mapping[int, int]) -> tuple[pa.ChunkedArray, int]:
+    """Return the offsets of some of a part's rows, and where the last ends. `start` is where the row before ends."""
+    steps = sizes = row_sizes(table)
+    if gaps:
+        steps = pc.add(sizes, pa.array([gaps.get(row, 0) for row in range(first_row, first_row + len(table))]))
+    ends = pc.cumulative_sum(steps, start=start)
+    return pc.subtract(ends, sizes), ends[-1].as_py()
+
+
 def read_rows(part: Part, start: int = 0, end: int = 1 << 62, width: int = 0) -> Iterator[pa.Table]:
     """Yield the part's rows whose offsets in the partition are from `start` up to `end`, in small tables."""
     width = max(width, len(part.contents.columns))
     with pa.OSFile(part.path) as opened, pq.ParquetFile(opened, pre_buffer=False) as file:
-        group_end = part.first
+        group_end, rows_so_far, gaps = part.first, 0, dict(part.contents.gaps)
         for index, (rows, size) in enumerate(part.contents.groups):
-            at, group_end = group_end, group_end + size
+            at, group_end, row, rows_so_far = group_end, group_end + size, rows_so_far, rows_so_far + rows
             if at >= end or group_end <= start:
                 continue
             whole = start <= at and group_end <= end
@@ -98,9 +107,8 @@ def read_rows(part: Part, start: int = 0, end: int = 1 << 62, width: int = 0) ->
             for batch in file.iter_batches(step, row_groups=[index], use_threads=False):
                 table = pa.Table.from_batches([batch])
                 if not whole:
-                    sizes = _row_sizes(table)
-                    ends = pc.cumulative_sum(sizes, start=at)
-                    offsets, at = pc.subtract(ends, sizes), ends[-1].as_py()
+                    offsets, at = row_offsets(table, at, row, gaps)
+                    row += len(table)
                     table = table.filter(pc.and_(pc.greater_equal(offsets, start), pc.less(offsets, end)))
                 if len(table):
                     yield table

@@ -4,14 +4,16 @@ import math
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from shardmill.core.event_columns import COLLECTED_BYTES, estimate_size
 from shardmill.logstore.arrow import pa, pc
 from shardmill.logstore.layout import TIME, common_kinds, fits_column
-from shardmill.logstore.manifest import Manifest, StagedPart, open_manifest, staging_folder
+from shardmill.logstore.manifest import Manifest, StagedPart, StoredProvenance, open_manifest, staging_folder
 from shardmill.logstore.parquet import RowGroupBuffer, write_part
 from shardmill.logstore.partitions import split_by_time
+from shardmill.logstore.pending import PendingParts
 from shardmill.logstore.tables import TableBuilder
 
 COLUMNS_FOR_ANY_FIELD = 200
@@ -27,11 +29,26 @@ _FULL_BATCH_BYTES = 2 << 20
 OnExpired = Callable[[int, object], None]
 """Called for each event that is too old to store, with its index among all added events, and the event."""
 
+Trace = Callable[[Sequence[int]], StoredProvenance]
+"""Gives the provenance of some events, by their indexes among all added events."""
+_INDEX = "*"
+"""A name that no field's column can have. While rows are split by partition, it holds each event's index."""
+
 
 class BatchWriter:
     def __init__(
-        self, folder: Path, writer: str, key: bytes, clock: float, retention: float | None, expired: OnExpired
+        self,
+        folder: Path,
+        writer: str,
+        key: bytes,
+        clock: float,
+        retention: float | None,
+        expired: OnExpired,
+        trace: Trace | None = None,
+        replacement: str | None = None,
     ) -> None:
+        """With the id of a `replacement`, the batch's parts wait for its swap."""
+        self._trace, self._replacement = trace, replacement
         self._folder, self._writer, self._key, self._clock, self._expired = folder, writer, key, clock, expired
         self._hourly = retention is not None and retention <= _HOURLY_UP_TO
         self._builder = TableBuilder(self._assign_columns, clock)
@@ -67,7 +84,10 @@ class BatchWriter:
         if not self._count:
             return
         with open_manifest(self._folder) as manifest:
-            manifest.add_batch(self._writer, self._key, self._clock, self._staged, self._cutoff_to_store)
+            add_parts = partial(manifest.append_parts, self._staged)
+            if self._replacement:
+                add_parts = partial(PendingParts(manifest, self._replacement).add, self._staged)
+            manifest.add_batch(self._writer, self._key, self._clock, self._cutoff_to_store, add_parts)
             manifest.update_links()
         # Also delete the staged files of other attempts. They are not needed now, and their workers may be dead.
         self._paths += staging_folder(self._folder).glob(f"{self._key.hex()}-*")
@@ -84,6 +104,8 @@ class BatchWriter:
             return
         first = self._count
         for whole, kinds in self._builder.build(events):
+            if self._trace:
+                whole = whole.append_column(_INDEX, pc.cumulative_sum(pa.repeat(1, len(whole)), start=self._count - 1))
             table = self._without_expired(whole, events, first)
             self._count += len(whole)
             if not len(table):
@@ -110,8 +132,11 @@ class BatchWriter:
         for partition, table in split_by_time(self._buffer.take(), hourly=self._hourly):
             path = staging_folder(self._folder) / f"{self._key.hex()}-{uuid.uuid4().hex}"
             self._paths.append(path)
+            provenance = None
+            if self._trace:
+                provenance, table = self._trace(_ascending(table[_INDEX])), table.drop_columns(_INDEX)
             contents = write_part(path, [table], self._kinds)
-            self._staged.append(StagedPart(path, partition, contents, contents.size < _FULL_BATCH_BYTES))
+            self._staged.append(StagedPart(path, partition, contents, contents.size < _FULL_BATCH_BYTES, provenance))
         self._buffer, self._kinds = RowGroupBuffer(), {}
 
     def _assign_columns(self, names: Collection[str], shares: Callable[[], Mapping[str, float]]) -> Collection[str]:
@@ -135,3 +160,8 @@ class BatchWriter:
     def _read_columns(self, manifest: Manifest) -> None:
         self._columns = frozenset(manifest.columns())
         self._lower_case_columns = {name.lower() for name in self._columns}
+
+
+def _ascending(indexes: pa.ChunkedArray) -> Sequence[int]:
+    whole = range(indexes[0].as_py(), indexes[-1].as_py() + 1)
+    return whole if len(whole) == len(indexes) else indexes.to_pylist()

@@ -23,7 +23,7 @@ from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.displacement import Displacement
 from shardmill.rules.runtime.outcome import Context, Outcome
 from shardmill.rules.runtime.resource_scope import Scope
-from shardmill.rules.runtime.run import Routing, Run, explain
+from shardmill.rules.runtime.run import Flow, Routing, Run, explain
 
 _MAX_LOOPS = 256
 _DICTS = Input("dicts")
@@ -84,6 +84,7 @@ class Program:
     ) -> None:
         nodes = list(walk(script))
         self._script, self._routing, self._displacement, self._misses_fail = script, routing, displacement, misses_fail
+        self._flow = _flow(nodes)
         self.named_targets = _named_targets(nodes, file, routing)
         """The script line that first names each constant target."""
         splits = [node.call.site for node in nodes if isinstance(node, plan.Split)]
@@ -149,7 +150,7 @@ class Program:
         return loop
 
     def _run(self, loop: Loop, records: Collection[Any], context: Context, *columns: Sequence[Any]) -> Outcome:
-        run = Run(records, context, self._routing, self._misses_fail)
+        run = Run(records, context, self._routing, self._misses_fail, self._flow)
         return run.finish(loop(run, *columns))
 
 
@@ -158,6 +159,13 @@ def _describe(name: str, column: Sequence[str]) -> InputField:
         return InputField(name, "lines")
     is_number = name == _TIME and "".join(column).encode(errors="replace").isdigit()
     return InputField(name, "plain text" if is_number else "text")
+
+
+def _flow(nodes: Sequence[plan.Node]) -> Flow:
+    if any(isinstance(node, plan.Split) or (isinstance(node, plan.Output) and node.copy) for node in nodes):
+        return "buffered"
+    routes = any(isinstance(node, plan.Drop | plan.Output | plan.Fork | plan.Each) for node in nodes)
+    return "direct" if routes else "one to one"
 
 
 def _named_targets(nodes: Sequence[plan.Node], file: str, routing: Routing) -> dict[str, int]:

@@ -48,7 +48,9 @@ class Logstore(Source, frozen=True, kw_only=True):
             raise MissingDependency(f"there is no logstore at {folder}")
         with open_manifest(folder) as manifest:
             parts = manifest.parts_holding(int(partition), piece.start, piece.end)
-            if manifest.store_id() != store or not parts:
+            # A replacement may have removed all rows of the piece, which is no loss.
+            is_kept = parts or any(each.id == int(partition) and not each.removed for each in manifest.partitions())
+            if manifest.store_id() != store or not is_kept:
                 raise Unreachable(f"{piece.name} has been removed, or is not the one that was planned")
             order = manifest.columns()
         return read_events(parts, piece.start, piece.end, order)

@@ -17,6 +17,9 @@ from shardmill.errors import MissingDependency, Unavailable
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
+COMMIT_DURABLY = (
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+)
 _CONNECT_SECONDS = 10
 _DEFAULTS = {"connect_timeout": _CONNECT_SECONDS, "fallback_application_name": "shardmill"}
 _KINDS = {"28": "Unauthorized", "42501": "Unauthorized", "3D": "Missing store", "3F": "Missing store"}
@@ -78,6 +81,16 @@ def connected(url: str, timeout: float) -> Iterator[tuple[Connection, Watchdog]]
         raise Unavailable(f"{_kind(error)}: {describe(error)}") from None
 
 
+@contextmanager
+def connected_alone(url: str) -> Iterator[Connection]:
+    """Like `connected`, but with no time limit, and the connection is not kept, since this process may fork later."""
+    try:
+        with _connect(url) as connection:
+            yield connection
+    except psycopg.Error as error:
+        raise Unavailable(f"{_kind(error)}: {describe(error)}") from None
+
+
 def describe(error: psycopg.Error) -> str:
     return " ".join((error.diag.message_primary or str(error).partition("\n")[0]).split())[:400]
 
@@ -94,10 +107,15 @@ def _working_connection(url: str, timeout: float) -> tuple[Connection, Watchdog]
             watchdog.close()
         if not connection.closed:
             return connection, Watchdog(connection, timeout)
+    connection = _connect(url)
+    return connection, Watchdog(connection, timeout)
+
+
+def _connect(url: str) -> Connection:
     # Statements are not prepared, since a pooler such as PgBouncer may give each transaction another session.
     connection = psycopg.connect(**_parameters(url), autocommit=True, prepare_threshold=None)
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-    return connection, Watchdog(connection, timeout)
+    return connection
 
 
 def _parameters(url: str) -> dict[str, Any]:

@@ -1,56 +1,33 @@
 """Writes a batch with COPY. The same transaction inserts a marker row for the batch, so that a retry skips it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import psycopg
-from psycopg.sql import SQL, Composable, Identifier
+from psycopg.sql import SQL, Identifier
 
 from shardmill.core.variables import expand
 from shardmill.job.units import seconds
 from sinks.encoding.columns import rows_at_a_time
-from sinks.encoding.tables import WHOLE_EVENT, ColumnMapping, new_columns
-from sinks.postgres.connection import Connection, Watchdog, connected, describe
+from sinks.postgres.connection import COMMIT_DURABLY, Connection, Watchdog, connected, describe
 from sinks.postgres.row_errors import RowErrorDiagnosis, may_be_caused_by_row
-from sinks.postgres.rows import CopyEncoder
+from sinks.postgres.rows import origin_cells
+from sinks.postgres.table import Table, find_table
 from sinks.spool import Chunk, Rejected, Spool, sift
 
 if TYPE_CHECKING:
     from sinks.postgres.target import Postgres
 
-MARKERS = "shardmill_batches"
-_MARKER_COLUMNS = """
-    batch text PRIMARY KEY, format smallint NOT NULL DEFAULT 1, written_at timestamptz NOT NULL DEFAULT now(),
-    refused integer[], reasons text[]
-"""
-_TYPES = {"int": "bigint", "float": "double precision", "bool": "boolean", "time": "timestamptz", "text": "text"}
-_COLUMNS = """
-    SELECT attname, atttypid::regtype::text, atthasdef OR attidentity <> ''
-    FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped
-        AND attgenerated = '' AND attidentity <> 'a'
-    ORDER BY attnum
-"""
-_LOCATION = (
-    "SELECT oid, relnamespace::regnamespace::text, oid::regclass::text FROM pg_class WHERE oid = to_regclass(%s)"
-)
 # The server gets timeouts of its own, so that a frozen worker cannot keep a batch's marker row locked.
-_SETTINGS = """
-    SET LOCAL statement_timeout = {0}; SET LOCAL idle_in_transaction_session_timeout = {0};
+_SETTINGS = f"""
+    SET LOCAL statement_timeout = {{0}}; SET LOCAL idle_in_transaction_session_timeout = {{0}};
     SET LOCAL timezone = 'UTC'; SET CONSTRAINTS ALL IMMEDIATE;
-    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'
+    {COMMIT_DURABLY}
 """
 _PIECE_BYTES = 1 << 17
-
-
-@dataclass(frozen=True)
-class _Table:
-    oid: int
-    name: Composable
-    markers: Composable
-    encoder: CopyEncoder
 
 
 def check_table(target: "Postgres") -> None:
@@ -59,89 +36,53 @@ def check_table(target: "Postgres") -> None:
         connected(expand(target.url), seconds(target.timeout)) as (connection, _),
         connection.transaction(force_rollback=True),
     ):
-        table = _find_table(connection, target)
-        _insert_marker(connection, table, "check")
+        table = find_table(connection, target, is_traced=False)
+        table.markers.insert("check", None)
         _copy(connection, table, table.encoder.mapping.columns, ())
 
 
 def copy_batch(target: "Postgres", spool: Spool) -> None:
-    timeout, batch = seconds(target.timeout), spool.delivery.batch_key
-    numbers = spool.delivery.event_numbers
-    type_errors = dict.fromkeys(spool.delivery.misfits, "it did not match 'types' when its batch was written")
+    timeout, delivery = seconds(target.timeout), spool.delivery
     with connected(expand(target.url), timeout) as (connection, watchdog):
-        table = _find_table(connection, target)
+        table = find_table(connection, target, is_traced=delivery.provenance is not None)
+        if delivery.replacement:
+            table = replace(table, name=table.staging(delivery.replacement))
+        if delivery.provenance and delivery.ledger and not table.has_origin:
+            delivery.ledger.note_untraced()
         with connection.transaction():
             connection.execute(SQL(_SETTINGS).format(min(int(timeout * 1000) + 1000, 2**31 - 1)))
-            refused = _insert_marker(connection, table, batch)
-            if refused is None and (refused := type_errors | _copy_all(connection, watchdog, table, spool)):
-                refused = dict(zip(numbers(list(refused)), refused.values(), strict=True))
-                record = SQL("UPDATE {} SET refused = %s, reasons = %s WHERE batch = %s").format(table.markers)
-                connection.execute(record, (list(refused), list(refused.values()), batch))
+            refused = table.markers.insert(delivery.batch_key, delivery.ledger.owner if delivery.ledger else None)
+            if refused is None:
+                refused = _write(connection, watchdog, table, spool)
+        if delivery.ledger:
+            watchdog.renew()
+            table.markers.trim_if_due(delivery.ledger)
     if not refused:
         return
     for chunk in spool.chunks():
-        for index, number in enumerate(numbers(chunk.ordinals)):
+        for index, number in enumerate(delivery.event_numbers(chunk.ordinals)):
             if number in refused:
                 spool.refuse(chunk.part(index, index + 1), refused[number])
 
 
-def _insert_marker(connection: Connection, table: _Table, batch: str) -> dict[int, str] | None:
-    """Insert the batch's marker row, and return None if this attempt should now write the batch.
-
-    If another attempt has written it, return the events that it refused, by ordinal. If another attempt is still
-    writing, the insert waits for it.
-    """
-    insert = SQL("INSERT INTO {} (batch) VALUES (%s) ON CONFLICT DO NOTHING").format(table.markers)
-    if connection.execute(insert, (batch,)).rowcount:
-        return None
-    read = SQL("SELECT unnest(refused), unnest(reasons) FROM {} WHERE batch = %s").format(table.markers)
-    return dict(connection.execute(read, (batch,)).fetchall())
-
-
-def _find_table(connection: Connection, target: "Postgres") -> _Table:
-    """Find or create the table. This is done for each batch, so that a newly added column is used."""
-    written = expand(target.table)
-    candidates = [Identifier(*name.split(".")) for name in dict.fromkeys((written, written.lower()))]
-    definition = SQL(", ").join(
-        SQL("{} {}").format(Identifier(name), SQL(_TYPES.get(kind, "jsonb")))
-        for name, kind in new_columns(target).items()
-    )
-    oid, schema, name = _find_or_create(connection, candidates, definition)
-    *_, markers = _find_or_create(
-        connection, [SQL("{}.{}").format(SQL(schema), Identifier(MARKERS))], SQL(_MARKER_COLUMNS)
-    )
-    columns = connection.execute(_COLUMNS, (oid,)).fetchall()
-    types = {column: kind for column, kind, _ in columns}
-    defaulted = frozenset(column for column, _, has_default in columns if has_default)
-    event_columns = [
-        column
-        for column, kind in types.items()
-        if kind in ("json", "jsonb") and (column == WHOLE_EVENT or types.keys() - defaulted == {column})
-    ]
-    return _Table(
-        oid,
-        SQL(name),
-        SQL(markers),
-        CopyEncoder(ColumnMapping.of(target, list(types), event_columns), types, defaulted),
-    )
+def _write(connection: Connection, watchdog: Watchdog, table: Table, spool: Spool) -> dict[int, str]:
+    """Write a batch whose marker this transaction has inserted. Return the events that were refused, by number."""
+    delivery = spool.delivery
+    # The marker may have been missing because it was trimmed, which happens only to closed batches. No other attempt
+    # can write while this one holds the marker, so the answer stays true for however long this worker is frozen.
+    if delivery.ledger and not delivery.ledger.open_among([delivery.batch]):
+        raise psycopg.Rollback
+    refused = dict.fromkeys(delivery.misfits, "it did not match 'types' when its batch was written")
+    if refused := refused | _copy_all(connection, watchdog, table, spool):
+        refused = dict(zip(delivery.event_numbers(list(refused)), refused.values(), strict=True))
+        table.markers.record_refusals(delivery.batch_key, refused)
+    return refused
 
 
-def _find_or_create(
-    connection: Connection, candidates: Sequence[Composable], definition: Composable
-) -> tuple[int, str, str]:
-    """Return the table's oid, and its schema and name as the server quotes them. It tries each of `candidates`."""
-    for name in candidates:
-        if found := connection.execute(_LOCATION, (name.as_string(connection),)).fetchone():
-            return found
-    with connection.transaction():  # Without the lock, IF NOT EXISTS fails when two workers begin together.
-        connection.execute("SELECT pg_advisory_xact_lock(hashtext('shardmill'))")
-        connection.execute(SQL("CREATE TABLE IF NOT EXISTS {} ({})").format(candidates[0], definition))
-    return connection.execute(_LOCATION, (candidates[0].as_string(connection),)).fetchall()[0]
-
-
-def _copy_all(connection: Connection, watchdog: Watchdog, table: _Table, spool: Spool) -> dict[int, str]:
+def _copy_all(connection: Connection, watchdog: Watchdog, table: Table, spool: Spool) -> dict[int, str]:
     """Copy all events, and return those that the table refused, by ordinal. After an error, bisect to find them."""
     refused: dict[int, str] = {}
+    log = spool.delivery.provenance if table.has_origin else None
 
     def refuse(event: Chunk, reason: str) -> None:
         refused[event.ordinals[0]] = reason
@@ -149,7 +90,7 @@ def _copy_all(connection: Connection, watchdog: Watchdog, table: _Table, spool: 
     def rows(chunks: Iterable[Chunk]) -> Iterator[tuple[list[str], bytes]]:
         for chunk in chunks:
             watchdog.renew()
-            yield from table.encoder.rows(chunk, refuse)
+            yield from table.encoder.rows(chunk, refuse, origin_cells(log, chunk.ordinals) if log else None)
 
     def copy(chunks: Iterable[Chunk], single_event: bytes | None = None) -> None:
         try:
@@ -178,7 +119,7 @@ def _copy_all(connection: Connection, watchdog: Watchdog, table: _Table, spool: 
     return refused
 
 
-def _copy(connection: Connection, table: _Table, columns: Sequence[str], pieces: Iterable[bytes]) -> None:
+def _copy(connection: Connection, table: Table, columns: Sequence[str], pieces: Iterable[bytes]) -> None:
     statement = SQL("COPY {} ({}) FROM STDIN").format(table.name, SQL(", ").join(map(Identifier, columns)))
     with connection.cursor() as cursor, cursor.copy(statement) as copy:
         for rows in pieces:

@@ -11,14 +11,31 @@ from itertools import chain
 from msgspec import Raw
 
 from shardmill.core.events import encode_lines
+from shardmill.core.provenance import UNKNOWN, ProvenanceLog
 from sinks.encoding.columns import Column, decode_events, read_known, read_strings, take, texts
 from sinks.encoding.tables import ColumnMapping
 from sinks.encoding.times import read_time, rfc3339
 from sinks.spool import Chunk
 
+ORIGIN = "__origin__"
+"""The column for provenance: the writer, the origin's key, first and last position, and the record's time, joined by
+colons. The first field begins with the format's version.
+"""
 _NULL = "\\N"
 _JSON_TYPES = ("json", "jsonb")
 _NUL = re.compile(rb"\\u0000|(\\\\)")
+
+
+def writer_field(writer: str) -> str:
+    return f"1.{writer}"
+
+
+def origin_cells(log: ProvenanceLog, ordinals: Sequence[int]) -> list[str]:
+    cells: list[str] = []
+    for each in log.select(ordinals):
+        prefix = ":".join(map(str, (writer_field(log.writer), *each.origin, "")))
+        cells += [_NULL] * each.count if each.origin == UNKNOWN else map(prefix.__add__, each.times)
+    return cells
 
 
 @dataclass(frozen=True)
@@ -28,8 +45,10 @@ class CopyEncoder:
     defaulted: frozenset[str]
     """The columns that have a default."""
 
-    def rows(self, chunk: Chunk, refuse: Callable[[Chunk, str], None]) -> Iterator[tuple[list[str], bytes]]:
-        """Yield lists of columns, each with the rows for one COPY.
+    def rows(
+        self, chunk: Chunk, refuse: Callable[[Chunk, str], None], origins: list[str] | None = None
+    ) -> Iterator[tuple[list[str], bytes]]:
+        """Yield lists of columns, each with the rows for one COPY. `origins` has each event's cell for `ORIGIN`.
 
         There may be several, because COPY applies a column's default only if the column is left out of the statement.
         """
@@ -37,22 +56,28 @@ class CopyEncoder:
         if b"\\" in lines and b"\\u0000" in lines:  # Searching for one byte first is many times faster.
             lines = _NUL.sub(lambda found: found[1] or rb"\ufffd", lines)
         if mapping.rest and not mapping.named:
-            yield [mapping.rest], lines.replace(b"\\", b"\\\\").replace(b"\t", b" ").replace(b"\r", b" ")
+            escaped = lines.replace(b"\\", b"\\\\").replace(b"\t", b" ").replace(b"\r", b" ")
+            yield _with_origins([mapping.rest], escaped, origins)
             return
         needs_escapes = any(character in lines for character in (b"\\", b"\t", b"\r"))
         if self._takes_strings and not needs_escapes and (rows := read_strings(lines, tuple(mapping.named), _NULL)):
             end = "\t{}\n" if mapping.rest else "\n"
-            yield mapping.columns, end.join([*map("\t".join, rows), ""]).encode()
+            yield _with_origins(mapping.columns, end.join([*map("\t".join, rows), ""]).encode(), origins)
             return
         has_json = any(self.types[name] in _JSON_TYPES for name in mapping.named)
         if has_json or not (columns := read_known(lines, tuple(mapping.named))):
-            columns = self._columns_from_dicts(decode_events(lines), chunk, refuse)
+            columns, refused = self._columns_from_dicts(decode_events(lines))
+            for index, reason in refused.items():
+                refuse(chunk.part(index, index + 1), reason)
+            origins = origins and [cell for index, cell in enumerate(origins) if index not in refused]
         elif mapping.rest:
             columns.append(["{}"] * len(columns[0]))
         cells = {}
         for name, column in zip(mapping.columns, columns, strict=True):
             column = list(map(_time, column)) if self.types[name].startswith("timestamp") else column
             cells[name] = _escaped(column) if needs_escapes else column
+        if origins:
+            cells[ORIGIN] = list(origins)
         for group in self._without_absent_defaults(cells):
             filled = [
                 column if all(column) else [_NULL if c is None else c for c in column] for column in group.values()
@@ -65,18 +90,15 @@ class CopyEncoder:
         special = (*_JSON_TYPES, "timestamp")
         return not any(name in self.defaulted or self.types[name].startswith(special) for name in self.mapping.named)
 
-    def _columns_from_dicts(
-        self, events: list[dict[str, Raw]], chunk: Chunk, refuse: Callable[[Chunk, str], None]
-    ) -> list[Column]:
+    def _columns_from_dicts(self, events: list[dict[str, Raw]]) -> tuple[list[Column], dict[int, str]]:
+        """Return the columns, and why each event that is left out of them was refused, by its index."""
         mapping = self.mapping
         refused = mapping.unstorable(events, mapping.match_case(events, set(chain.from_iterable(events))))
-        for index, reason in refused.items():
-            refuse(chunk.part(index, index + 1), reason)
         events = [event for index, event in enumerate(events) if index not in refused]
         columns = [
             (_as_json if self.types[name] in _JSON_TYPES else texts)(take(events, name)) for name in mapping.named
         ]
-        return [*columns, _as_json(events)] if mapping.rest else columns
+        return [*columns, _as_json(events)] if mapping.rest else columns, refused
 
     def _without_absent_defaults(self, cells: dict[str, Column]) -> Iterator[dict[str, Column]]:
         """Group the rows by which defaulted columns they lack, and leave those columns out of each group."""
@@ -90,6 +112,13 @@ class CopyEncoder:
         for absent, indices in groups.items():
             names = [name for name in cells if name not in absent] or lacking[:1]
             yield {name: list(map(cells[name].__getitem__, indices)) for name in names}
+
+
+def _with_origins(columns: list[str], rows: bytes, origins: list[str] | None) -> tuple[list[str], bytes]:
+    if not origins:
+        return columns, rows
+    template = rows.replace(b"%", b"%%").replace(b"\n", b"\t%b\n")
+    return [*columns, ORIGIN], template % tuple(" ".join(origins).encode().split())
 
 
 def _as_json(values: Sequence[object]) -> Column:

@@ -1,7 +1,7 @@
 """The `postgres` target: COPY, with a marker for the batch in the same transaction."""
 
 from functools import partial
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 
@@ -10,7 +10,7 @@ from shardmill.core.settings import BadSetting
 from shardmill.core.variables import expand
 from shardmill.job.units import seconds
 from sinks.encoding.tables import check_table_settings
-from sinks.protocol import Delivery, Draft, Placement, Target
+from sinks.protocol import Delivery, Draft, Placement, Replacer, Target
 from sinks.spool import Spool
 
 _MAX_NAME_BYTES = 63
@@ -18,6 +18,8 @@ _MAX_NAME_BYTES = 63
 
 class Postgres(Target, frozen=True, kw_only=True):
     """Exactly once: one transaction copies a batch's rows and records its id. `--again` adds rows."""
+
+    is_replaceable: ClassVar[bool] = True
 
     url: str
     """A connection string as libpq reads it, such as `postgresql://user:password@host/database`."""
@@ -45,6 +47,11 @@ class Postgres(Target, frozen=True, kw_only=True):
         with needs_extra("postgres"):
             from sinks.postgres.copy import check_table
         check_table(self)
+
+    def replacer(self, placement: Placement, writer: str) -> Replacer:
+        with needs_extra("postgres"):
+            from sinks.postgres.replacing import TableReplacer
+        return TableReplacer(self, writer)
 
     def stage(self, delivery: Delivery) -> Draft:
         with needs_extra("postgres"):

@@ -50,11 +50,12 @@ def produce(job: Path, follow: bool, as_json: bool) -> None:
 )
 @click.option("--to", "end", required=True, metavar="TIME", help="The end, which is excluded. Also: now.")
 @click.option("--again", is_flag=True, help="Also deliver records that were delivered before.")
+@click.option("--replace", is_flag=True, help="Replace what the job delivered for the range (logstore, postgres).")
 @click.option("--rate", help="At most this many events (5000) or bytes (2MB) a second.")
 @options.workers
 @options.as_json
 def backfill(
-    job: Path, start: str, end: str, again: bool, rate: str | None, workers: str | None, as_json: bool
+    job: Path, start: str, end: str, again: bool, replace: bool, rate: str | None, workers: str | None, as_json: bool
 ) -> None:
     """Deliver the records of a past time range. It can run alongside the live job, and resumes if repeated.
 
@@ -64,4 +65,7 @@ def backfill(
     """
     from shardmill.api.runs import run_backfill
 
-    run_backfill(job, start, end, again=again, rate=rate, workers=workers, report=options.reporter(as_json))
+    if again and replace:
+        raise click.UsageError("--again adds events and --replace replaces them; give only one")
+    report = options.reporter(as_json)
+    run_backfill(job, start, end, again=again, replaces=replace, rate=rate, workers=workers, report=report)

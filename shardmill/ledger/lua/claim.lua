@@ -14,4 +14,5 @@ claimed[9] = not is_owned(state[4]) and redis.call('HGET', keys.host, 'spec')
 -- While someone watches, one live batch in half a second is sampled.
 claimed[10] = state[4] == 'live' and redis.call('PUBSUB', 'NUMSUB', keys.tap)[2] > 0
   and redis.call('SET', keys.tap, '', 'NX', 'PX', 500) and 1
+claimed[11] = redis.call('HGET', keys.meta, 'id') or ''
 return claimed

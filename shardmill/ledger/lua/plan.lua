@@ -27,6 +27,7 @@ for _, id in ipairs(args.forget) do
   redis.call('HDEL', keys.shards, id)
   redis.call('ZREM', keys.changes, id)
   redis.call('DEL', keys.times .. id)
+  redis.call('HDEL', keys.untraced, id)
 end
 if #args.forget + #args.pages > 0 then redis.call('HSET', keys.host, 'forgotten', version) end
 for place, name in ipairs(args.pages) do

@@ -1,6 +1,6 @@
 """What goes into one run of compiled rules over a slice of records, and what comes out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -42,6 +42,9 @@ class Context:
     year: int | None = None
     warn: Callable[[WarningName, str], None] = field(default=lambda name, sample: None, compare=False)
     """Counts a warning for the current record."""
+    labels: Sequence[str] = ()
+    """A text for each record, which `Outcome.labels` gives for each of its events that goes to one of `labelled`."""
+    labelled: Collection[str] = ()
     times: Times = field(init=False)
 
     def __post_init__(self) -> None:
@@ -97,6 +100,8 @@ class Outcome:
     """How many records went in."""
     warnings: dict[tuple[WarningName, int | None], Occurrences] = field(default_factory=dict)
     """Values that were delivered but may not be what the user meant, by name and script line (None for the source)."""
+    labels: dict[str, Sequence[str]] = field(default_factory=dict)
+    """By target name, the label of each event's record. See `Context.labels`."""
 
     def warn(self, name: WarningName, line: int | None, sample: str, count: int = 1) -> None:
         self.warnings.setdefault((name, line), Occurrences(0, sample)).count += count

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter, length_hint
-from typing import Any
+from typing import Any, Literal, cast
 
 import msgspec
 
@@ -13,8 +13,14 @@ from shardmill.rules.ir.plan import CallSite
 from shardmill.rules.parameters import Missed, NoElements
 from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.key_order import KeyOrder
+from shardmill.rules.runtime.labels import Growth
 from shardmill.rules.runtime.outcome import Context, Failure, Miss, Outcome, WarningName
 from shardmill.rules.runtime.values import JsonTooDeep, brief, is_system_field, to_name
+
+Flow = Literal["one to one", "direct", "buffered"]
+"""How a script's events reach their targets: one for each record and all to the default target, any number, or any
+number and perhaps through `Run.buffer`.
+"""
 
 DATA_ERRORS = (ValueError, ArithmeticError, LookupError, JsonTooDeep, RecursionError)
 """What a function raises for a value that it cannot work on."""
@@ -103,9 +109,12 @@ def check_encodable(event: Event) -> int:
 class Run:
     """Collects the events, failures, misses and warnings of one slice."""
 
-    def __init__(self, records: Collection[Any], context: Context, routing: Routing, misses_fail: bool) -> None:
+    def __init__(
+        self, records: Collection[Any], context: Context, routing: Routing, misses_fail: bool, flow: Flow = "buffered"
+    ) -> None:
         self.slice = records
-        self.records: Iterator[Any] = iter(records)
+        self._remaining = iter(records)
+        self.records: Iterator[Any] = self._remaining
         """Generated code iterates over this. `index` is worked out from what is left, so the loop need not count."""
         self.context = replace(context, warn=self._warn_once)
         self.warned: dict[WarningName, int] = {}
@@ -123,11 +132,19 @@ class Run:
         self._last_id = (-1, 0)
         """The last record that asked for an id, and how many times it had asked before."""
         self._displaced: tuple[int, dict[str, Any]] = (-1, {})
+        self._growth: dict[str | None, Growth] = {}
+        """For each labelled target, and under None for the buffer."""
+        if context.labelled and flow != "one to one":
+            self._growth = {name: Growth(self.target(name)) for name in context.labelled}
+            if flow == "buffered":
+                self._growth[None] = Growth(self._buffered)
+        for growth in self._growth.values():
+            self.records = growth.watching(self.records)
 
     @property
     def index(self) -> int:
         """The place of the current record in the slice."""
-        return self._outcome.records - length_hint(self.records) - 1
+        return self._outcome.records - length_hint(self._remaining) - 1
 
     def target(self, name: str) -> list[object]:
         return self._targets.setdefault(name, [])
@@ -225,7 +242,21 @@ class Run:
         site = _site_of(error, sites, generated)
         self._outcome.failures.append(Failure(self.index, site.line, explain(site, error)))
 
+    def _labels(self) -> Mapping[str, Sequence[str]]:
+        of_records, failures = self.context.labels, self._outcome.failures
+        if not self._growth:
+            if failed := {failure.index for failure in failures}:
+                of_records = [label for index, label in enumerate(of_records) if index not in failed]
+            return {self.routing.default: of_records}
+        labels = {name: growth.labels(of_records) for name, growth in self._growth.items()}
+        for (name, _), label in zip(self._buffered, labels.pop(None, ()), strict=True):
+            if name in labels:
+                labels[name].append(label)
+        return cast(dict[str, list[str]], labels)
+
     def finish(self, dropped: int) -> Outcome:
+        if self.context.labelled:
+            self._outcome.labels.update(self._labels())
         for name, event in self._buffered:
             if name is None:
                 dropped += 1
