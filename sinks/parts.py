@@ -8,7 +8,7 @@ from typing import IO, ClassVar, Literal
 
 import msgspec
 
-from shardmill.core.event_columns import COLLECTED_BYTES, estimate_size, row_groups
+from shardmill.core.event_columns import COLLECTED_BYTES, estimate_size, json_size, row_groups
 from shardmill.core.events import encode_lines
 from shardmill.core.settings import BadSetting
 from shardmill.errors import Unavailable
@@ -115,7 +115,7 @@ class PartsDraft:
 
     def _row(self, folder: str, events: Sequence[object]) -> tuple[str, bytes | None, int, bytes | memoryview]:
         if packed := self._packer and self._packer.pack(events):
-            self._size += estimate_size(events)
+            self._size += json_size(events)
             return folder, msgspec.json.encode(packed.names), packed.rows, packed.data
         self._size += len(lines := encode_lines(events))
         return folder, None, len(events), lines

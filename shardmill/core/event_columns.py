@@ -19,6 +19,7 @@ Values = dict[str, list[Any]]
 COLLECTED_BYTES = 1 << 20
 """This many bytes of events are collected before they are turned into columns, as each column has a fixed cost."""
 MOST_ROWS = 2048
+_MOST_SLICES = 64
 _ROWS_PER_CLASS = 32
 _SAMPLED_EVERY = 16
 _decode_events = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode_lines
@@ -30,10 +31,18 @@ def row_groups(events: Sequence[object]) -> Iterator[Sequence[object]]:
     return (events[len(events) * index // groups : len(events) * (index + 1) // groups] for index in range(groups))
 
 
-def estimate_size(events: Sequence[object]) -> int:
+def json_size(events: Sequence[object]) -> int:
     """About the length of the events as JSON Lines."""
     sample = events[::_SAMPLED_EVERY] if len(events) > 4 * _SAMPLED_EVERY else events
     return len(encode_lines(sample)) * len(events) // max(1, len(sample))
+
+
+def estimate_size(events: Sequence[object]) -> int:
+    """About how much memory one slice's events hold, to be counted towards `COLLECTED_BYTES`.
+
+    An undecoded value keeps its whole slice in memory, so even a single event counts for a share.
+    """
+    return max(json_size(events), COLLECTED_BYTES // _MOST_SLICES)
 
 
 def is_plain_struct(kind: type) -> TypeGuard[type[msgspec.Struct]]:

@@ -5,10 +5,9 @@ order, then those that only the script writes. So the order of each record's fie
 and types that are remembered from earlier slices save a second pass over the lines, and change no byte of the output.
 """
 
-import io
 import sys
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -20,6 +19,7 @@ import msgspec
 
 from shardmill.core.events import Event, decode_event, is_string
 from shardmill.core.json_paths import needs_no_escape
+from shardmill.core.object_lines import ObjectLines
 from shardmill.rules.codegen.loop import Input, InputField
 from shardmill.rules.ir import plan
 from shardmill.rules.optimize.learning import Backoff
@@ -116,21 +116,23 @@ class Shapes:
 
     def decode(self, data: bytes, added: frozenset[str], may_nest: bool) -> Structs | list[Event]:
         """Raise what msgspec raises for a bad line. `added` are the fields that the caller will set."""
-        lines = io.BytesIO(data).readlines()
-        first = decode_event(lines[0])
+        lines = ObjectLines(data)
+        first = decode_event(lines.first)
         # A string with escapes may be spelled differently after it is decoded, so earlier slices must not decide that.
         has_no_escapes = b"\\" not in data
         kinds = self._kinds if has_no_escapes else {}
         wanted = [(name, each) for name, each in self._nested.items() if may_nest and name not in added]
-        nested = {name: kind for name, each in wanted if (kind := each.kind(len(lines))) and _is_container(first, name)}
+        nested = {
+            name: kind for name, each in wanted if (kind := each.kind(lines.count)) and _is_container(first, name)
+        }
         with suppress(msgspec.DecodeError, RecursionError):
             if nested and (found := self._as_structs(first, self._seen | added, kinds | nested, lines)):
-                return replace(found, lines=lines, nested={name: self._nested[name] for name in nested})
+                return replace(found, lines=lines.split(), nested={name: self._nested[name] for name in nested})
         if found := self._as_structs(first, self._seen | added, kinds, lines):
             for name in nested:
                 self._nested[name].backoff.give_up()
             return found
-        events: list[Any] = [first, *map(decode_event, lines[1:])]
+        events: list[Any] = list(map(decode_event, lines.split()))
         if max(map(len, events)) > _MAX_KEYS or len(needed := added.union(*events)) > _MAX_KEYS:
             return events
         kinds = {name: str if self._stays_string(name, events) else msgspec.Raw for name in needed if has_no_escapes}
@@ -155,7 +157,7 @@ class Shapes:
         return self._kinds.get(name, str) is str and all(map(is_string, values))
 
     def _as_structs(
-        self, first: Mapping[str, msgspec.Raw], others: frozenset[str], kinds: dict[str, type], lines: Sequence[bytes]
+        self, first: Mapping[str, msgspec.Raw], others: frozenset[str], kinds: dict[str, type], lines: ObjectLines
     ) -> Structs | None:
         if len(first) > _MAX_KEYS:
             return None
@@ -164,7 +166,7 @@ class Shapes:
             return None
         shape = tuple((name, self._kind(name, first.get(name), others, kinds)) for name in names)
         try:
-            return Structs(shape, list(map(_decoder(shape), lines)))
+            return Structs(shape, lines.decode(_decoder(shape)))
         except msgspec.ValidationError:
             return None
 
@@ -204,9 +206,9 @@ def _is_container(event: Mapping[str, msgspec.Raw], name: str) -> bool:
 
 
 @lru_cache(_CACHED_SHAPES)
-def _decoder(shape: Shape) -> Callable[[bytes], object]:
+def _decoder(shape: Shape) -> msgspec.json.Decoder[Any]:
     """A float inside a nested field stays undecoded, since it is mostly needed as the text that it was written as."""
     fields = [(f"f{index}", kind, None) for index, (_, kind) in enumerate(shape)]
     keys = {f"f{index}": name for index, (name, _) in enumerate(shape)}
     struct = msgspec.defstruct("Record", fields, rename=keys, forbid_unknown_fields=True, omit_defaults=True, gc=False)
-    return msgspec.json.Decoder(struct, float_hook=msgspec.Raw).decode
+    return msgspec.json.Decoder(struct, float_hook=msgspec.Raw)
