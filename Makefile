@@ -3,6 +3,7 @@
 BIN := .venv/bin
 # Every install takes the versions in the lock file, so that developers, CI and the Docker image run the same code.
 LOCKED := --quiet --disable-pip-version-check --constraint requirements.lock
+OTEL_SDK := opentelemetry-exporter-otlp-proto-grpc opentelemetry-exporter-otlp-proto-http
 DOCKER_PYTHON := $(shell sed -n 's/^FROM python:\([0-9]*\.[0-9]*\).*/\1/p' Dockerfile)
 DOCKER_VENV := .venv/docker-python$(DOCKER_PYTHON)
 
@@ -14,7 +15,7 @@ demo: .venv/installed
 	$(BIN)/shardmill run examples/java/job.yaml
 	@for folder in examples/java/out/*/; do printf '\nThe first event in %s\n' $$folder; cat $$folder*.jsonl | head -n 1; done
 
-test: .venv/installed-dev .venv/sls-sdk/installed
+test: .venv/installed-dev .venv/sls-sdk/installed .venv/otel-sdk/installed
 	@scripts/need redis-server postgresql mariadb-server chromium openssl gcc libc6-dev logrotate rsync rsyslog systemd
 	$(BIN)/pytest --numprocesses 4 --dist loadfile -q -m 'not large_store'
 
@@ -39,10 +40,10 @@ lint: .venv/installed-dev
 
 # `make lock` brings requirements.lock in line with pyproject.toml and changes as few versions as it can.
 # `make lock ARGS=--upgrade` takes the newest version of every package. The file covers every platform, and every Python
-# from 3.11 on. chdb-core is named here because no extra lists it: only test-large-stores installs it.
+# from 3.11 on. The packages that are named here are in no extra, since only some tests install them.
 lock: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
-	echo chdb-core | $(BIN)/uv pip compile pyproject.toml - --quiet --all-extras --universal --python-version 3.11 \
+	printf '%s\n' chdb-core $(OTEL_SDK) | $(BIN)/uv pip compile pyproject.toml - --quiet --all-extras --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command 'make lock' --output-file requirements.lock $(ARGS)
 
 bench: .venv/installed-dev
@@ -70,6 +71,12 @@ $(BIN)/pip:
 	$(BIN)/python -m venv --without-pip .venv/sls-sdk
 	$(BIN)/pip --python .venv/sls-sdk/bin/python install --quiet --disable-pip-version-check --no-compile \
 		aliyun-log-python-sdk==0.9.52
+	@touch $@
+
+# The Redis client imports the OpenTelemetry SDK wherever it finds it, which would slow the start of every command.
+.venv/otel-sdk/installed: requirements.lock | $(BIN)/pip
+	$(BIN)/python -m venv --without-pip .venv/otel-sdk
+	$(BIN)/pip --python .venv/otel-sdk/bin/python install $(LOCKED) --no-compile $(OTEL_SDK)
 	@touch $@
 
 $(DOCKER_VENV)/bin/pip: | $(BIN)/pip

@@ -72,8 +72,13 @@ def set_up_logging(loglevel: int, logfile: str | None, **_: Any) -> None:
     if logfile:
         logging.basicConfig(level=loglevel, filename=node_format(logfile, socket.gethostname()), format=_FILE_FORMAT)
     else:
-        warnings.simplefilter("ignore", CPendingDeprecationWarning)  # Celery warns of a default that the app sets.
         log_like_messages(loglevel, OUTAGES)
+
+
+@signals.celeryd_after_setup.connect  # type: ignore[untyped-decorator]
+def ignore_deprecations(**_: Any) -> None:
+    """At each outage Celery warns of a default that the app sets. It turns that on while it sets up logging."""
+    warnings.simplefilter("ignore", CPendingDeprecationWarning)
 
 
 @signals.worker_process_init.connect  # type: ignore[untyped-decorator]

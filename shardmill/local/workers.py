@@ -1,6 +1,5 @@
 """Celery workers on this machine: in the foreground for `worker`, or as a supervised child for `run`."""
 
-import logging
 import multiprocessing
 import os
 import re
@@ -120,7 +119,8 @@ def _exit_when_closed(stop: Connection, worker: Any) -> None:
     # Celery's own shutdown takes over a second even when idle, so kill the pool instead. If that interrupts a batch,
     # the ledger has it run again.
     _killing_pool.acquire()
-    logging.disable()  # The pool would report its children as lost.
+    # The main thread would report the children as lost, or that it could not start them.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     for step in worker.steps:
         if step.alias == "Presence":
             step.stop(worker)

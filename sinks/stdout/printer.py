@@ -12,6 +12,7 @@ import socket
 import stat
 import tempfile
 import threading
+import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -50,8 +51,9 @@ def find_sockets(placement: Placement, lane: str) -> list[str]:
     found, own = [], _lane_prefix(placement, lane)
     for folder in SOCKET_ROOT.glob(f"{_job_prefix(placement)}*"):
         with suppress(FileNotFoundError):
-            if (status := folder.lstat()).st_uid == os.geteuid():  # Another user must not get the events.
-                found.append((not folder.name.startswith(own), status.st_mtime_ns, f"{folder}/socket"))
+            if folder.lstat().st_uid == os.geteuid():  # Another user must not get the events.
+                started = folder.name.split("-")[-2]
+                found.append((not folder.name.startswith(own), started, f"{folder}/socket"))
     return [path for *_, path in sorted(found)]
 
 
@@ -67,7 +69,7 @@ class Printer:
         self._is_stopping = False
 
     def __enter__(self) -> Self:
-        self._folder = tempfile.mkdtemp(prefix=self._prefix, dir=SOCKET_ROOT)
+        self._folder = tempfile.mkdtemp(prefix=f"{self._prefix}{time.time_ns():016x}-", dir=SOCKET_ROOT)
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"{self._folder}/socket")
         self._listener.listen(socket.SOMAXCONN)

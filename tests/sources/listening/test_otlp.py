@@ -1,7 +1,9 @@
 import gzip
 import json
 import os
+import subprocess
 from contextlib import suppress
+from pathlib import Path
 from unittest.mock import patch
 
 import grpc
@@ -10,17 +12,12 @@ from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from opentelemetry.exporter.otlp.proto.grpc.log_exporter import OTLPLogExporter as GrpcExporter
-from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter as HttpExporter
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
-from opentelemetry.sdk.logs import LoggerProvider
-from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
-from opentelemetry.sdk.resources import Resource
 
 from shardmill.formats.otlp import events_of
 from shardmill.sources.otlp import splitting
 from tests.sources.listening.listeners import otlp_request
-from tests.support import free_port
+from tests.support import ROOT, free_port
 
 PROTOBUF, JSON = {"Content_Type": "application/x-protobuf"}, {"Content_Type": "application/json; charset=utf-8"}
 
@@ -39,16 +36,8 @@ def as_json(*records):
 
 def test_the_sdk_exports_over_http_and_grpc(listen):
     listener = listen("otlp", grpc_port=(port := free_port()), token="s3cret")
-    login = {"authorization": "Bearer s3cret"}
-    provider = LoggerProvider(Resource({"service.name": "shop"}))
-    for exporter in (
-        HttpExporter(f"http://127.0.0.1:{listener.port}/v1/logs", headers=login),
-        GrpcExporter(f"127.0.0.1:{port}", insecure=True, headers=login, compression=grpc.Compression.Gzip),
-    ):
-        provider.add_log_record_processor(SimpleLogRecordProcessor(exporter))
-    parts = {"body": "paid\nin full", "severity_text": "WARN", "attributes": {"cents": 250, "items": ["a", "b"]}}
-    provider.get_logger("checkout").emit(timestamp=1772366400_000000007, observed_timestamp=9, **parts)
-    provider.shutdown()
+    sender = [ROOT / ".venv/otel-sdk/bin/python", "-P", Path(__file__).with_name("otel_sender.py")]
+    subprocess.run([*sender, str(listener.port), str(port), "s3cret"], check=True, timeout=60)
     expected = {"__time__": "1772366400", "__time_ns_part__": "7", "observed_time_unix_nano": 9}
     expected |= {"message": "paid\nin full", "severity_text": "WARN", "cents": 250, "items": ["a", "b"]}
     assert listener.events == [expected | {"resource.service.name": "shop", "scope.name": "checkout"}] * 2
