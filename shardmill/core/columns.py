@@ -8,13 +8,13 @@ from typing import overload
 class Lines(Sequence[str]):
     """A column that is kept as one text. A pattern can then match all its values without making a string of each."""
 
-    def __init__(self, text: str, count: int) -> None:
-        self.text, self._count = text, count
-        """`text` has `count` values, each followed by a line feed. No value holds one."""
+    def __init__(self, text: str, count: int, separator: str = "\n") -> None:
+        self.text, self._count, self.separator = text, count, separator
+        """`text` has `count` values, each followed by the separator. No value holds one."""
 
     @cached_property
     def values(self) -> list[str]:
-        values = self.text.split("\n")
+        values = self.text.split(self.separator)
         values.pop()
         return values
 

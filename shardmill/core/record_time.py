@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pcre2
 from msgspec import UNSET, UnsetType
 
-from shardmill.core.regex.columns import search_column
+from shardmill.core.regex.columns import as_one_text, search_column
 from shardmill.core.settings import BadSetting, Settings
 from shardmill.core.times.parser import TimeParser
 from shardmill.core.times.reference import Reference
@@ -18,8 +18,9 @@ from shardmill.core.times.text import AmbiguousTime
 from shardmill.core.times.zones import ClockChange, to_zone
 
 _FRACTION = pcre2.compile(r"[ T:]\d\d:\d\d:\d\d[.,]\K\d{1,9}+(?![\d./])", pcre2.ASCII)
-_UNIX_FRACTION = pcre2.compile(r"\n[1-9]\d{9}\K(?:(?:\d{3}){1,3}+(?:\.\d++)?|\.\d++)(?=\n)", pcre2.ASCII)
-"""All that follows the seconds of a Unix time."""
+_UNIX_FRACTION = pcre2.compile(r"(?<!\V)[1-9]\d{9}\K(?:(?:\d{3}){1,3}+(?:\.\d++)?|\.\d++)(?=\v)", pcre2.ASCII)
+"""All that follows the seconds of a Unix time. To PCRE2, `\\v` is any vertical space, and so any column's separator."""
+_SAMPLED_CHARACTERS = 128
 
 
 def compile_setting(pattern: str, key: str) -> re.Pattern[str]:
@@ -140,9 +141,12 @@ class TimeReader:
     def _texts(self, values: Sequence[str]) -> Sequence[str]:
         """Return the times with their fractions of a second removed, so that neighbouring records share one parse."""
         texts = self._matches(values)
-        for fraction, replacement in self._fractions if texts else ():
-            if fraction.search(f"\n{texts[0]}\n{texts[-1]}\n"):
-                shortened = fraction.sub(replacement, "\n".join(["", *texts, ""])).split("\n")[1:-1]
+        if not self._fractions:
+            return texts
+        joined, separator = as_one_text(texts)
+        for fraction, replacement in self._fractions:
+            if fraction.search(joined[:_SAMPLED_CHARACTERS] + separator + joined[-_SAMPLED_CHARACTERS:]):
+                shortened = fraction.sub(replacement, joined).split(separator)[:-1]
                 return shortened if len(shortened) == len(texts) else texts
         return texts
 

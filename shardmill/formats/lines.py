@@ -116,7 +116,7 @@ class Text:
     def _filled_lines(self, data: bytes) -> Sequence[str]:
         data = _with_line_feeds(data if data.endswith(b"\n") else data + b"\n")
         text = data.decode(self.encoding)
-        if self.encoding == "utf-8" and text[: text.index("\n")].strip() and not _BLANK_LINE.search(text):
+        if self.encoding == "utf-8" and not has_blank_line(text):
             return Lines(text, len(data) - len(data.replace(b"\n", b"")))  # This is twice as fast as `count`.
         return list(filter(str.strip, text.split("\n")))
 
@@ -171,6 +171,11 @@ class JsonLines(Text):
 def other_than_objects(parts: list[bytes]) -> Iterator[int]:
     """The index of each part that is not strictly one JSON object."""
     return _failing(_skim_object, parts)
+
+
+def has_blank_line(text: str) -> bool:
+    """The text must end with a line feed."""
+    return not text[: text.index("\n")].strip() or bool(_BLANK_LINE.search(text))
 
 
 def _with_line_feeds(data: bytes) -> bytes:

@@ -3,10 +3,18 @@
 import random
 import re
 import warnings
+from contextlib import suppress
 
 import pytest
 
-from shardmill.core.regex.columns import ColumnReplace, ColumnSearch, NotByColumn, search_column
+from shardmill.core.regex.columns import (
+    ColumnReplace,
+    ColumnSearch,
+    NotByColumn,
+    RecordStarts,
+    long_texts,
+    search_column,
+)
 from shardmill.rules.functions.grok import grok
 from shardmill.rules.functions.grok_library import PATTERNS
 from shardmill.rules.runtime.patterns import compile_pattern
@@ -93,6 +101,25 @@ def test_a_replacement_gives_the_text_that_re_gives():
     assert check_replacements(2, 1500) > 300
 
 
+def test_a_record_begins_with_each_line_in_which_re_finds_the_pattern():
+    translated = 0
+    for _, pattern, texts in cases(3, 500):
+        first, *lines = "\n".join(texts).split("\n")
+        expected = first + "".join(("\v" if pattern.search(line) else "\n") + line for line in lines)
+        with suppress(NotByColumn):
+            records = RecordStarts(pattern)("\n".join([first, *lines, ""]))
+            assert (len(records), list(records)) == (expected.count("\v") + 1, expected.split("\v")), pattern
+            translated += 1
+    assert translated > 250
+
+
+def test_exactly_the_texts_over_a_limit_are_long():
+    chance = random.Random(4)
+    texts = [str(number % 10) * chance.randrange(9) for number in range(500)]
+    joined = as_one_text(texts).text
+    assert [joined[place] for place in long_texts(joined, "\n", 5)] == [text for text in texts if len(text) > 5]
+
+
 def test_the_patterns_of_the_grok_library_have_translations():
     for name in PATTERNS:
         if isinstance(pattern := compile_pattern(grok(f"%{{{name}}}")), re.Pattern):
@@ -128,4 +155,4 @@ def test_a_column_that_is_beyond_a_limit_is_left_to_re(pattern, text):
     compiled = re.compile(pattern)
     with pytest.raises(NotByColumn):
         ColumnSearch(compiled, [compiled.groups])(["b", text])
-    assert search_column(compiled, ["b", text, "-"], compiled.groups) == ["b", "b", ""]
+    assert list(search_column(compiled, ["b", text, "-"], compiled.groups)) == ["b", "b", ""]

@@ -91,7 +91,9 @@ def test_a_repaired_line_is_written_as_strict_json_and_a_blank_one_is_left_out()
     assert [(each.offset, each.record) for each in bad] == [(25, b"{\n")]
 
 
-@pytest.mark.parametrize("start", [r"^S\d", r"^(S1|é)|b$", r"^(?P<s>S)(1)?|^a\s", r"^S|b", r"^[^S]*x", r"^(a)?\s*^S"])
+@pytest.mark.parametrize(
+    "start", [r"^S\d", r"^(S1|é)|b$", r"^(?P<s>S)(1)?|^a\s", r"^S|b", r"^[^S]*x", r"^(a)?\s*^S", "x{1050}", "^x{1024}$"]
+)
 @seeded
 @given(st.lists(st.tuples(st.sampled_from(WORDS), st.sampled_from(ENDINGS)), min_size=1, max_size=8))
 def test_multiline_records_begin_where_the_producer_would_cut(start, lines):

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from shardmill.core.columns import Lines
 from shardmill.core.cpu_budget import off_budget
 from shardmill.core.regex.alphabets import ASCII, Alphabet
-from shardmill.core.regex.syntax import UNKNOWN_SYNTAX, required_groups
+from shardmill.core.regex.syntax import UNKNOWN_SYNTAX, least_lengths, required_groups
 from shardmill.core.regex.translation import Translation
 
 Method = Literal["search", "match", "fullmatch"]
@@ -59,23 +59,24 @@ class _Substitution(ABC):
 
     def _pieces(self, texts: Sequence[str], width: int) -> list[Any]:
         """Return the `width` pieces that each text is rewritten as, all in one list."""
-        import pcre2
-
-        separator, joined = ("\n", texts.text) if isinstance(texts, Lines) else (_VT, _VT.join([*texts, ""]))
-        step = _LONGEST_TEXT // 2
-        starts = range(0, len(joined) - step, step)
-        if len(joined) > MAX_LENGTH or any(joined.find(separator, at, at + step) < 0 for at in starts):
-            raise NotByColumn
-        try:
-            if not (substitute := self._compiled(ASCII if joined.isascii() else self._alphabet_for(joined), separator)):
-                raise NotByColumn
-            pieces = substitute(joined).split(separator)
-        except (pcre2.LibraryError, UnicodeEncodeError) as error:
-            raise NotByColumn from error
+        joined, separator = as_one_text(texts)
+        pieces = self._rewritten(joined, separator).split(separator)
         pieces.pop()
         if len(pieces) != width * len(texts):  # A text or a replacement holds the separator.
             raise NotByColumn
         return pieces
+
+    def _rewritten(self, joined: str, separator: str) -> str:
+        import pcre2
+
+        if len(joined) > MAX_LENGTH or any(long_texts(joined, separator, _LONGEST_TEXT)):
+            raise NotByColumn
+        try:
+            if not (substitute := self._compiled(ASCII if joined.isascii() else self._alphabet_for(joined), separator)):
+                raise NotByColumn
+            return substitute(joined)
+        except (pcre2.LibraryError, UnicodeEncodeError) as error:
+            raise NotByColumn from error
 
     def _alphabet_for(self, text: str) -> Alphabet:
         if unknown := _without_known(self._alphabet)(text):
@@ -102,6 +103,21 @@ class _Substitution(ABC):
 
 
 _alphabet = lru_cache(16)(Alphabet)
+
+
+def as_one_text(texts: Sequence[str]) -> tuple[str, str]:
+    """Return the texts, each followed by a separator, and that separator. A text may hold it too."""
+    return (texts.text, texts.separator) if isinstance(texts, Lines) else (_VT.join([*texts, ""]), _VT)
+
+
+def long_texts(joined: str, separator: str, limit: int) -> Iterator[slice]:
+    """Yield where each text of more than `limit` characters is, without looking at the shorter ones in between."""
+    start = 0
+    while start < len(joined):
+        if (end := joined.rfind(separator, start, start + limit + 1)) < 0:
+            end = joined.index(separator, start)
+            yield slice(start, end)
+        start = end + 1
 
 
 @lru_cache(16)
@@ -131,7 +147,29 @@ class ColumnReplace(_Substitution):
         return _written(self._parts, numbers)
 
 
-class _Templates(_Substitution):
+class RecordStarts(_Substitution):
+    """Groups lines into records. A new record begins with each line in which the pattern is found."""
+
+    def __init__(self, pattern: re.Pattern[str]) -> None:
+        super().__init__()
+        self._pattern = pattern
+
+    def __call__(self, text: str) -> Lines:
+        """The text must end with a line feed. The result's text differs from it only in the separators."""
+        if _VT in text:
+            raise NotByColumn
+        marked = self._rewritten(text, "\n")
+        return Lines(marked, len(marked) - len(marked.replace(_VT, "")), _VT)  # This is twice as fast as `count`.
+
+    def _source(self, alphabet: Alphabet, separator: str) -> str:
+        start = Translation(self._pattern, (), alphabet, separator).from_start("search")
+        return rf"(*LIMIT_MATCH={_STEPS_FOR_A_TEXT})\n(?={start}|\z)"
+
+    def _template(self, numbers: Mapping[int, int], separator: str) -> str:
+        return _VT
+
+
+class ColumnTemplates(_Substitution):
     """Fills in some templates for each text. All groups are unset if the pattern does not match."""
 
     def __init__(self, pattern: re.Pattern[str], templates: Sequence[Template], method: Method) -> None:
@@ -140,6 +178,14 @@ class _Templates(_Substitution):
 
     def fill(self, texts: Sequence[str]) -> list[Any]:
         return self._pieces(texts, len(self._templates))
+
+    def as_lines(self, texts: Sequence[str]) -> Lines:
+        """Return what `fill` does, without making a string of each piece."""
+        joined, separator = as_one_text(texts)
+        filled, count = self._rewritten(joined, separator), len(texts) * len(self._templates)
+        if filled.count(separator) != count:
+            raise NotByColumn
+        return Lines(filled, count, separator)
 
     def _source(self, alphabet: Alphabet, separator: str) -> str:
         groups = [group for template in self._templates for group in _groups_in(template)]
@@ -150,7 +196,7 @@ class _Templates(_Substitution):
         return "".join(_written(each, numbers) + separator for each in self._templates)
 
 
-class ColumnFormat(_Templates):
+class ColumnFormat(ColumnTemplates):
     """Gives a row of filled templates for each text, or None if it does not match."""
 
     def __init__(self, pattern: re.Pattern[str], templates: Sequence[Template], method: Method = "match") -> None:
@@ -183,17 +229,28 @@ class ColumnSearch(ColumnFormat):
     def __init__(
         self, pattern: re.Pattern[str], groups: Sequence[int], method: Method = "search", unset_as_empty: bool = False
     ) -> None:
-        # A template gives the same for an unset group as for an empty one, so a further piece tells them apart.
         self._groups = groups
         self._optional = [] if unset_as_empty else [group for group in groups if group not in required_groups(pattern)]
-        super().__init__(pattern, [*((group,) for group in groups), *map(_is_set, self._optional)], method)
+        # A template gives the same for an unset group as for an empty one, so a further piece tells them apart.
+        self._tested = [group for group in self._optional if not least_lengths(pattern).get(group)]
+        super().__init__(pattern, [*((group,) for group in groups), *map(_is_set, self._tested)], method)
 
     def _finish(self, pieces: list[Any], width: int) -> int:
-        for test, group in enumerate(self._optional, len(self._groups)):
+        for group in self._optional:
             place = self._groups.index(group)
-            pairs = zip(pieces[place::width], pieces[test::width], strict=True)
-            pieces[place::width] = [text if is_set else None for text, is_set in pairs]
+            if group in self._tested:
+                tests = pieces[len(self._groups) + self._tested.index(group) :: width]
+                pairs = zip(pieces[place::width], tests, strict=True)
+                pieces[place::width] = [text if is_set else None for text, is_set in pairs]
+            else:
+                pieces[place::width] = none_for_empty(pieces[place::width])
         return len(self._groups)
+
+
+def none_for_empty(texts: Sequence[str]) -> Sequence[str | None]:
+    if not any(texts):
+        return [None] * len(texts)
+    return texts if all(texts) else [text or None for text in texts]
 
 
 def _is_set(group: int) -> Template:
@@ -225,12 +282,12 @@ def _written(template: Sequence[str | int | IfSet], numbers: Mapping[int, int], 
     return text
 
 
-_shared_templates = lru_cache(64)(_Templates)
+_shared_templates = lru_cache(64)(ColumnTemplates)
 
 
-def search_column(pattern: re.Pattern[str], texts: Sequence[str], group: int) -> list[str]:
+def search_column(pattern: re.Pattern[str], texts: Sequence[str], group: int) -> Sequence[str]:
     """Return one group of each text's first match, or "" if there is none."""
     try:
-        return _shared_templates(pattern, ((group,),), "search").fill(texts)
+        return _shared_templates(pattern, ((group,),), "search").as_lines(texts)
     except NotByColumn:
         return [(found[group] or "") if found else "" for found in map(pattern.search, texts)]

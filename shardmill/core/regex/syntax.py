@@ -30,15 +30,24 @@ def parse(pattern: re.Pattern[str]) -> Any:
 def required_groups(pattern: re.Pattern[str]) -> dict[int, int]:
     """Return the groups that are known to take part in every match, each with its least length."""
     with suppress(*UNKNOWN_SYNTAX):
-        items = parse(pattern)
-        return {0: items.getwidth()[0], **dict(_required(items))}
+        lengths = least_lengths(pattern)
+        return {number: lengths[number] for number in (0, *_required(parse(pattern)))}
     return {}
 
 
-def _required(items: Sequence[Item]) -> Iterator[tuple[int, int]]:
+@lru_cache(maxsize=256)
+def least_lengths(pattern: re.Pattern[str]) -> dict[int, int]:
+    """Return each group's least length in a match that it takes part in, or nothing if that is not known."""
+    with suppress(*UNKNOWN_SYNTAX):
+        items = parse(pattern)
+        return dict(enumerate(least for least, _ in [items.getwidth(), *items.state.groupwidths[1:]]))
+    return {}
+
+
+def _required(items: Sequence[Item]) -> Iterator[int]:
     for operation, argument in items:
         if operation.name == "SUBPATTERN":
             number, _, _, body = argument
             yield from _required(body)
             if number:
-                yield number, body.getwidth()[0]
+                yield number

@@ -35,17 +35,22 @@ class Translation:
         """Return a pattern that matches wherever the original does."""
         return self._group(0, self._sequence(self._items, self._flags, self._anything))
 
+    def from_start(self, method: str) -> str:
+        """Return a pattern that matches at the start of a text if this method of the original matches the text."""
+        items, flags = self._items, self._flags
+        after = self._end if method == "fullmatch" else self._anything
+        own = self._group(0, self._sequence(items, flags, after))
+        if method != "search" or self._is_anchored():
+            return own
+        run = 0 if self._has_references else self._leading_run(items, flags)
+        # If a match could begin inside a leading run, one would begin earlier. Trying each place is quadratic.
+        outside_run = f"(?<!{self._alphabet.source(run)})" * bool(run)
+        return f"{self._lazy_run(self._inner, self._first(items, flags, after))}{outside_run}{own}"
+
     def for_each_text(self, method: str) -> str:
         """Return a pattern that takes one whole text, and sets the groups if this method of the original matches."""
-        items, flags, source = self._items, self._flags, self._alphabet.source
-        after = self._end if method == "fullmatch" else self._anything
-        own, rest = self._group(0, self._sequence(items, flags, after)), f"{source(self._inner)}*+"
-        if method == "search" and not self._is_anchored():
-            run = 0 if self._has_references else self._leading_run(items, flags)
-            # If a match could begin inside a leading run, one would begin earlier. Trying each place is quadratic.
-            outside_run = f"(?<!{source(run)})" * bool(run)
-            own = f"{self._lazy_run(self._inner, self._first(items, flags, after))}{outside_run}{own}"
-        return rf"\G(?:{own}{'' if method == 'fullmatch' else rest}|{rest}){source(self._end)}"
+        rest, end = f"{self._alphabet.source(self._inner)}*+", self._alphabet.source(self._end)
+        return rf"\G(?:{self.from_start(method)}{'' if method == 'fullmatch' else rest}|{rest}){end}"
 
     def _is_anchored(self) -> bool:
         starts = ["AT_BEGINNING_STRING"] + ["AT_BEGINNING"] * (not self._flags & re.MULTILINE)

@@ -111,7 +111,7 @@ def write_capture(step: plan.Capture, fields: Fields) -> None:
         return
     lengths: Sequence[int | None] = [None] * len(step.names)
     if isinstance(step, lowered.CaptureGroups):
-        result, lengths = step.parts, step.least_lengths
+        result, lengths = step.parts, step.least_lengths or lengths
     else:
         text = plan.Variable()
         result = plan.Strict([plan.Bind(text, plan.Read(step.source))], plan.Apply(step.site, step.find, [text]))

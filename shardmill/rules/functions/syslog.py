@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from shardmill.core.syslog import FIELDS, parse_syslog
+from shardmill.core.syslog import FIELDS, parse_syslog, parse_syslog_column
 from shardmill.errors import suggestion
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.calls import Call
@@ -89,7 +89,8 @@ def e_syslog(field: FieldText, prefix: Name = "", mode: Mode = "overwrite") -> P
 def _known_prefix(call: Call) -> plan.Step | None:
     match call.arguments["field"], call.constants("prefix", "mode"):
         case plan.Read(source), [prefix, mode]:
-            return plan.Capture(call.site, source, parse_syslog, [prefix + name for name in FIELDS], mode)
+            names = [prefix + name for name in FIELDS]
+            return plan.Capture(call.site, source, parse_syslog, names, mode, find_in_column=parse_syslog_column)
     return None
 
 

@@ -371,6 +371,8 @@ class Capture(Step):
     """If given, `find` returns a match object, and these groups have the texts. They are one group, or all."""
     pattern: Pattern[str] | None = None
     """Given if `find` is this pattern's `search`."""
+    find_in_column: Callable[[Sequence[str]], Sequence[object]] | None = None
+    """Gives what `find` does for many texts at once, in less time. It may raise to leave them to `find`."""
     path: JsonPath = ()
     """Given if `find` selects the value at this path in JSON text."""
 

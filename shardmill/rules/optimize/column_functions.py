@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
-from operator import not_
 from typing import Any
 
 from shardmill.core.columns import Lines
@@ -34,6 +33,7 @@ class _ColumnFunction:
 
     def __init__(self, compute: _Compute, tolerated: float) -> None:
         self._compute, self._backoff, self._computed = compute, Backoff(2000, tolerated), 0
+        self._repeats = Backoff(2000, tolerated=0)
         self.uses: list[None] = []
         """Generated code appends to this, which is the fastest way for it to count."""
 
@@ -43,24 +43,22 @@ class _ColumnFunction:
         self.uses.clear()
         if self._backoff.allows(len(values)):
             with suppress(Exception):  # The loop then computes each result, and reports any error.
-                if wanted and sum(map(not_, wanted)) > len(values) * _WORTH_SKIPPING:
-                    return self._for_some(values, wanted)
+                if wanted and len(chosen := list(compress(values, wanted))) < len(values) * (1 - _WORTH_SKIPPING):
+                    results = iter(self._once_for_each_text(chosen))
+                    return [next(results) if is_wanted else False for is_wanted in wanted]
                 return self._once_for_each_text(values)
         return None
 
-    def _for_some(self, values: Sequence[Any], wanted: Sequence[object]) -> Sequence[object]:
-        chosen = list(compress(values, wanted))
-        results = iter(self._once_for_each_text(chosen))
-        return [next(results) if is_wanted else False for is_wanted in wanted]
-
     def _once_for_each_text(self, values: Sequence[Any]) -> Sequence[object]:
         self._computed = len(values)
-        if isinstance(values, Lines) or not _are_repeated_texts(values):
-            return self._compute(values)
-        distinct = list(set(values))
-        results = dict(zip(distinct, self._compute(distinct), strict=True))
-        self._computed = len(distinct)
-        return list(map(results.__getitem__, values))
+        if len(values) >= _SAMPLE and not isinstance(values, Lines) and self._repeats.allows(len(values)):
+            if _are_repeated_texts(values):
+                distinct = list(set(values))
+                results = dict(zip(distinct, self._compute(distinct), strict=True))
+                self._computed = len(distinct)
+                return list(map(results.__getitem__, values))
+            self._repeats.give_up()  # Looking for repeats hashes texts, which may be long.
+        return self._compute(values)
 
 
 def _are_repeated_texts(values: Sequence[object]) -> bool:

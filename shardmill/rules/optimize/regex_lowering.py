@@ -21,11 +21,16 @@ def lower_regexes(script: Step) -> Step:
             case plan.RegexMatch(site, text, pattern, full, group):
                 groups, found = () if group is None else (group,), plan.Variable()
                 row = groups_of_match(site, text, pattern, groups, "fullmatch" if full else "search")
-                return plan.Strict([plan.Bind(found, row)], lowered.Item(found, 0)) if groups else row
+                value = plan.Strict([plan.Bind(found, row)], lowered.Item(found, 0))
+                return _part_of(text, value) if groups else row
             case plan.RegexReplace():
                 return _replacement(node)
             case plan.Capture(pattern=re.Pattern() as pattern):
                 return _capture(node, pattern)
+            case plan.Capture(site, source, find, names, mode, find_in_column=compute) if compute:
+                text = plan.Variable()
+                parts = by_column(plan.Bind(text, plan.Read(source)), plan.Apply(site, find, [text]), compute)
+                return lowered.CaptureGroups(site, source, find, names, mode, parts=parts)
         return node
 
     return rewrite(script, change)
@@ -73,5 +78,9 @@ def _replacement(node: plan.RegexReplace) -> Expr:
     result: Expr = plan.Strict([plan.Bind(text, node.text)], plain)
     if node.parts is not None and not node.count and node.safe_length > MAX_LENGTH:
         result = by_column(plan.Bind(text, node.text), plain, ColumnReplace(node.pattern, node.parts))
-    is_valid = isinstance(node.text, plan.Read | lowered.Storable) and node.template.isascii()
-    return lowered.Storable(result) if is_valid else result
+    return _part_of(node.text, result) if node.template.isascii() else result
+
+
+def _part_of(text: Expr, value: Expr) -> Expr:
+    """A value that is made of a field's text is as fit to be stored as that text."""
+    return lowered.Storable(value) if isinstance(text, plan.Read | lowered.Storable) else value
