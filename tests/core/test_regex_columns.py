@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from shardmill.core.regex.columns import (
+    ColumnGroup,
     ColumnReplace,
     ColumnSearch,
     NotByColumn,
@@ -75,6 +76,9 @@ def check_searches(seed, count):
             found = getattr(pattern, method)(text)
             expected = found and tuple(unset if found[group] is None else found[group] for group in groups)
             assert row == expected, (pattern, method, text)
+        expected = [found and found[pattern.groups] for found in map(getattr(pattern, method), texts)]
+        with suppress(NotByColumn):
+            assert ColumnGroup(pattern, pattern.groups, method)(texts) == expected, (pattern, method)
     return translated
 
 

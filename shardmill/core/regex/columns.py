@@ -112,12 +112,10 @@ def as_one_text(texts: Sequence[str]) -> tuple[str, str]:
 
 def long_texts(joined: str, separator: str, limit: int) -> Iterator[slice]:
     """Yield where each text of more than `limit` characters is, without looking at the shorter ones in between."""
-    start = 0
-    while start < len(joined):
-        if (end := joined.rfind(separator, start, start + limit + 1)) < 0:
-            end = joined.index(separator, start)
-            yield slice(start, end)
-        start = end + 1
+    skip_short, start = re.compile(f"(?s)(?>.{{0,{limit}}}{separator})*").match, 0
+    while (found := skip_short(joined, start)) and found.end() < len(joined):
+        start = joined.index(separator, found.end()) + 1
+        yield slice(found.end(), start - 1)
 
 
 @lru_cache(16)
@@ -159,7 +157,7 @@ class RecordStarts(_Substitution):
         if _VT in text:
             raise NotByColumn
         marked = self._rewritten(text, "\n")
-        return Lines(marked, len(marked) - len(marked.replace(_VT, "")), _VT)  # This is twice as fast as `count`.
+        return Lines(marked, marked.count(_VT), _VT)
 
     def _source(self, alphabet: Alphabet, separator: str) -> str:
         start = Translation(self._pattern, (), alphabet, separator).from_start("search")
@@ -240,11 +238,26 @@ class ColumnSearch(ColumnFormat):
             place = self._groups.index(group)
             if group in self._tested:
                 tests = pieces[len(self._groups) + self._tested.index(group) :: width]
-                pairs = zip(pieces[place::width], tests, strict=True)
-                pieces[place::width] = [text if is_set else None for text, is_set in pairs]
+                pieces[place::width] = _none_for_unset(pieces[place::width], tests)
             else:
                 pieces[place::width] = none_for_empty(pieces[place::width])
         return len(self._groups)
+
+
+class ColumnGroup(ColumnTemplates):
+    """Gives one group of each text's match, or None if there is no match or the group takes no part in it."""
+
+    def __init__(self, pattern: re.Pattern[str], group: int, method: Method = "search") -> None:
+        self._may_be_empty = not least_lengths(pattern).get(group)
+        super().__init__(pattern, [(group,), *[_is_set(group)] * self._may_be_empty], method)
+
+    def __call__(self, texts: Sequence[str]) -> Sequence[str | None]:
+        pieces = self.fill(texts)
+        return _none_for_unset(pieces[::2], pieces[1::2]) if self._may_be_empty else none_for_empty(pieces)
+
+
+def _none_for_unset(texts: Sequence[str], tests: Sequence[str]) -> list[str | None]:
+    return [text if is_set else None for text, is_set in zip(texts, tests, strict=True)]
 
 
 def none_for_empty(texts: Sequence[str]) -> Sequence[str | None]:

@@ -27,6 +27,8 @@ class Column(NamedTuple):
     source: "Column | None" = None
     wanted: "Column | None" = None
     """Tells for which records a value is likely to be needed."""
+    as_texts: str | None = None
+    """If the values are known to be texts or None: code like `code` that gives the empty text for None."""
 
 
 class CodeBuilder:

@@ -43,10 +43,12 @@ def column_of(expr: plan.Expr, fields: Fields) -> Column | None:
         case lowered.Item(plan.Tuple(items), place):
             return column_of(items[place], fields)
         case lowered.Item(whole, place) if source := column_of(whole, fields):
-            return Column(f"[row and row[{place}] for row in {{}}]", source)
+            item = f"row and row[{place}]"
+            return Column(f"[{item} for row in {{}}]", source, as_texts=f"[{item} or '' for row in {{}}]")
         case lowered.ByColumn(argument, function=function) if source := column_of(argument, fields):
             if not isinstance(argument.value, plan.RawField | lowered.Decoded):
-                source = Column(f"{builder.constant(_as_texts)}({{}})", source)
+                converted = Column(f"{builder.constant(_as_texts)}({{}})", source)
+                source = Column(source.as_texts, source.source) if source.as_texts else converted
             return Column(
                 f"{builder.constant(function)}({{}}, {{}})", source, None if expr.on_demand else fields.reaching
             )
@@ -61,7 +63,13 @@ def records_where(test: plan.Expr, fields: Fields, holds: bool = True) -> Column
         case plan.Strict(_, inner) | plan.Choose(otherwise=inner):
             return records_where(inner, fields, holds)
         case plan.Compare(_, ["is not"], [lowered.ByColumn() as match, plan.NONE]) if rows := column_of(match, fields):
-            column = Column(f"[type(row) is {fields.builder.constant(tuple)} for row in {{}}]", rows)
+            column = Column("[row is not None and row is not False for row in {}]", rows)
+        case plan.Compare(_, ["is not"], [plan.Read(name), plan.NONE]) if values := fields.column(name):
+            if fields.has(name) == "True":
+                return None
+            column = values  # An empty text is taken for a missing one, as a pattern gives it for an unset group.
+        case plan.Compare(site, ["is"], [plan.Read(), plan.NONE] as operands):
+            return records_where(plan.Compare(site, ["is not"], operands), fields, not holds)
         case lowered.ByColumn(on_demand=True) if results := column_of(test, fields):
             column = results
         case _:

@@ -111,7 +111,7 @@ def code_for_variable(variable: plan.Variable, value: plan.Expr, fields: Fields)
 def _by_column(expr: lowered.ByColumn, fields: Fields) -> str:
     builder, argument, plain = fields.builder, code_of(expr.argument, fields), code_of(expr.plain, fields)
     value = builder.local(expr.argument.variable)
-    if not ((column := column_of(expr, fields)) and column.source):
+    if not (expr.note_use and (column := column_of(expr, fields)) and column.source):
         return f"({argument} is {value} and {plain})"
     results = builder.column_name(column) if expr.on_demand else builder.compute(column)
     result, tests = builder.fresh(), [results]

@@ -17,8 +17,8 @@ class ByColumn(Expr):
 
     It may also be told which records want a result. It may give False for the others.
     """
-    note_use: Callable[[None], None]
-    """Is called for each of those results that the loop uses."""
+    note_use: Callable[[None], None] | None
+    """Is called for each of those results that the loop uses. None if `plain` costs less than taking a result."""
     on_demand: bool = False
     """`function` saves no time itself, so it runs only if another one needs its results."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -17,7 +18,7 @@ from shardmill.rules.optimize.learning import Backoff
 
 _MAX_FUNCTIONS = 32
 """Each keeps its results for a whole slice, so the further patterns of a long script run record by record."""
-_WORTH_SKIPPING = 0.2
+_WORTH_SKIPPING = 0.3
 """Computing a smaller share of unwanted results costs less than leaving their records out."""
 _SAMPLE = 32
 _CHEAP = (
@@ -105,6 +106,9 @@ def _test_ahead(test: Expr) -> Expr:
     names = {node.name for node in nodes if isinstance(node, plan.Read)}
     bound = {node.variable for node in nodes if isinstance(node, plan.Bind)}
     is_closed = all(node in bound for node in nodes if isinstance(node, plan.Variable))
+    operators = {each for node in nodes if isinstance(node, plan.Compare) for each in node.operators}
+    if operators and operators <= {"is", "is not"}:  # The field's own column tells whether it exists.
+        return test
     if len(names) != 1 or not is_closed or not all(isinstance(node, _CHEAP) for node in nodes):
         match test:  # SPL puts the usual form of a test last, after one for JSON nulls.
             case plan.Not(operand):
@@ -115,5 +119,14 @@ def _test_ahead(test: Expr) -> Expr:
     plain = rewrite(test, lambda _, node: text if isinstance(node, plan.Read) else node)
     builder = CodeBuilder()
     builder.add(f"def test(texts): return [({code_of(plain, Fields(builder))}) for {builder.local(text)} in texts]")
-    function = _ColumnFunction(builder.load("test"), tolerated=0.75)
-    return lowered.ByColumn(plan.Bind(text, plan.Read(*names)), plain, function, function.uses.append, on_demand=True)
+    argument, compute = plan.Bind(text, plan.Read(*names)), builder.load("test")
+    if operators.isdisjoint(["in", "not in"]):
+        return lowered.ByColumn(argument, plain, partial(_or_none, compute), None, on_demand=True)
+    function = _ColumnFunction(compute, tolerated=0.75)
+    return lowered.ByColumn(argument, plain, function, function.uses.append, on_demand=True)
+
+
+def _or_none(compute: _Compute, values: Sequence[Any], wanted: object) -> Sequence[object] | None:
+    with suppress(Exception):
+        return compute(values)
+    return None

@@ -5,24 +5,21 @@ from collections.abc import Sequence
 from functools import lru_cache
 from operator import methodcaller
 
-from shardmill.core.regex.columns import MAX_LENGTH, ColumnReplace, ColumnSearch, Method
+from shardmill.core.regex.columns import MAX_LENGTH, ColumnGroup, ColumnReplace, ColumnSearch, Method
 from shardmill.core.regex.syntax import required_groups
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.ir.plan import CallSite, Constant, Expr, Node, Step
 from shardmill.rules.ir.traversal import rewrite
 from shardmill.rules.optimize.column_functions import by_column
 
-_search = lru_cache(256)(ColumnSearch)
+_search, _group = lru_cache(256)(ColumnSearch), lru_cache(256)(ColumnGroup)
 
 
 def lower_regexes(script: Step) -> Step:
     def change(_: Node, node: Node) -> Node:
         match node:
-            case plan.RegexMatch(site, text, pattern, full, group):
-                groups, found = () if group is None else (group,), plan.Variable()
-                row = groups_of_match(site, text, pattern, groups, "fullmatch" if full else "search")
-                value = plan.Strict([plan.Bind(found, row)], lowered.Item(found, 0))
-                return _part_of(text, value) if groups else row
+            case plan.RegexMatch():
+                return _match(node)
             case plan.RegexReplace():
                 return _replacement(node)
             case plan.Capture(pattern=re.Pattern() as pattern):
@@ -54,6 +51,16 @@ def groups_of_match(
         take = re.Match.groups if is_all else methodcaller("group", *groups)
         plain = plan.Strict([plan.Bind(found, plain)], plan.Apply(site, take, [found]))
     return by_column(plan.Bind(subject, text), plain, _search(pattern, tuple(groups), method, unset_as_empty))
+
+
+def _match(node: plan.RegexMatch) -> Expr:
+    method: Method = "fullmatch" if node.full else "search"
+    if node.group is None:
+        return groups_of_match(node.site, node.text, node.pattern, (), method)
+    text, found = plan.Variable(), plan.Variable()
+    match = plan.Bind(found, plan.Apply(node.site, getattr(node.pattern, method), [text]))
+    plain, compute = plan.Strict([match], lowered.Item(found, node.group)), _group(node.pattern, node.group, method)
+    return _part_of(node.text, by_column(plan.Bind(text, node.text), plain, compute))
 
 
 def _capture(node: plan.Capture, pattern: re.Pattern[str]) -> Step:

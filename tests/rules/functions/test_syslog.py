@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardmill.core.syslog import FIELDS, parse_syslog
+from shardmill.core.syslog import FIELDS, parse_syslog, parse_syslog_column
 from shardmill.rules import compile_rules
 from tests.rules.optimize.test_fast_paths import seeded
 from tests.rules.support import ENTRY_POINTS, delivered, outcome_of, run
@@ -92,6 +92,18 @@ def test_any_structured_data_reads_back(elements):
 def test_whatever_follows_a_priority_is_parsed_and_ends_in_the_message(pieces):
     text = "<13>" + "".join(pieces)
     assert text.rstrip("\n").endswith(parts(text)["message"])
+
+
+STARTS = ["", "<13>", "<013>1 ", "<192>", "\ufeff<7> ", f"<165>1 {ISO} h a ", "<189>12: r1: *"]
+PIECES = [BSD, ISO, "-", " ", " ", " ", ": ", "a", "su[7]", "su[]", '[a b="c"]', "é", "\r", "\n", "\0"]
+
+
+@seeded(100)
+@given(st.lists(st.tuples(st.sampled_from(STARTS), st.lists(st.sampled_from(PIECES))), min_size=1))
+def test_a_column_is_parsed_as_its_messages_are_one_by_one(messages):
+    texts = [start + "".join(pieces) for start, pieces in messages]
+    for column in (texts, [*texts, *(case[0] for case in SENT)]):
+        assert parse_syslog_column(column) == list(map(parse_syslog, column))
 
 
 @pytest.mark.parametrize("entry_point", ENTRY_POINTS)

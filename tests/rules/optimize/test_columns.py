@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from shardmill.core.regex.columns import ColumnReplace, ColumnSearch
+from shardmill.core.regex.columns import ColumnGroup, ColumnReplace, ColumnSearch
 from shardmill.rules import compile_rules
 from tests.rules.optimize.test_fast_paths import summary
 from tests.rules.support import CONTEXT, as_columns, as_json_lines, as_one_text, run_json_lines
@@ -17,6 +17,9 @@ SCRIPTS = {
     "group of a group": "e_regex('m', r'to=(?P<a>\\S+)')\ne_rename('a', 'b')\ne_regex('b', r'@(?P<host>.+)')",
     "masks": MASK.format("m") + "\n" + r"""e_set('m', regex_replace(v('m'), r'\d', '$1'))""",
     "test and selection": r"e_if(regex_match(v('m'), r'\d'), e_set('n', regex_select(v('m'), r'=(\d+)|(to)', gi=0)))",
+    "test for a field": r"""e_regex('m', r'(?P<k>\w+)=(?P<n>\d*)(?P<u>ms)?', mode='overwrite')
+e_if_else(e_has('u'), e_regex('k', r'(?P<c>\w)'), e_set('c', regex_select(v('n'), r'\d*')))
+e_if(e_not_has('n'), e_regex('m', r'(?P<d>\W)'))""",
     "pairs": f"e_logfmt('m')\n{MASK.format('to')}",
     "expanded JSON": f"e_json('j')\ne_drop_fields('j')\n{MASK.format('to')}",
     "selected JSON": f"e_set('to', json_select(v('j'), 'to'))\ne_drop_fields('j')\n{MASK.format('to')}",
@@ -87,7 +90,7 @@ def test_columns_change_no_byte(name, run):
 def sizes(monkeypatch):
     """How many texts each successful call of PCRE2 has been given."""
     seen = []
-    for kind in (ColumnSearch, ColumnReplace):
+    for kind in (ColumnSearch, ColumnGroup, ColumnReplace):
 
         def call(self, texts, original=kind.__call__):
             results = original(self, texts)
@@ -119,6 +122,12 @@ def test_a_pattern_is_matched_only_on_the_records_that_pass_the_test_before_it(s
     program = compile_rules("e_keep(op_in(v('m'), '77'))\ne_regex('m', r'(?P<n>\\d)')")
     outcome = program.run_columns({"m": list(map(str, range(1000)))}, CONTEXT)
     assert sizes == [len(outcome.targets["default"])] == [19]
+
+
+def test_a_pattern_is_matched_only_on_the_records_that_have_its_field(sizes):
+    program = compile_rules("e_regex('m', r'(?P<a>77.*)')\ne_if(e_has('a'), e_regex('a', r'(?P<n>\\d)'))")
+    program.run_columns({"m": list(map(str, range(1000)))}, CONTEXT)
+    assert sizes == [1000, 19]
 
 
 def test_a_pattern_that_few_records_reach_is_left_to_them(sizes):
