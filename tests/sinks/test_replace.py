@@ -13,6 +13,7 @@ import pytest
 from shardmill.logstore.manifest import is_store, open_manifest
 from shardmill.logstore.parquet import read_events
 from tests.support import Job, figures, text, wait_for
+from tests.upgrade.test_stored_state import unpack, use_usual_batch_size
 
 START = 1_772_323_200
 SOURCE = {"format": "jsonl", "time": {"field": "at"}}
@@ -204,3 +205,14 @@ def test_another_type_of_target_is_refused(job):
     assert "'default' is of type files" in job.command(*replacing(0, 5), "job.yaml", status=2).stderr
     assert "only one" in job.command(*replacing(0, 5), "--again", "job.yaml", status=2).stderr
     assert job.events() == []
+
+
+def test_the_first_releases_events_are_refused_and_later_ones_in_its_store_are_not(job):
+    use_usual_batch_size(unpack("format-1.tar.xz", job))
+    job.write("in/z.log", "2026-04-01T00:00:00Z n=1\n")
+    job.run("--workers", "1")
+    source = {"time": {"pattern": r"^(\S+)"}}
+    job.configure("e_drop()", source=source, name="shop", targets={"default": {"type": "logstore", "path": "store"}})
+    assert "by an earlier release" in job.command(*replacing(0, 1), "job.yaml", status=2).stderr
+    april = "backfill", "job.yaml", "--from", "2026-04-01", "--to", "2026-04-02", "--replace"
+    assert "replaced 1 earlier event" in job.command(*april).stderr

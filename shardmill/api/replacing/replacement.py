@@ -105,8 +105,10 @@ class _Replacement:
         scope = self._scope()
         for name, replacer in self._replacers.items():
             with _naming(name, "; the same command resumes"):
+                was_pending = replacer.is_pending(self.plan.lane)
                 removed = replacer.swap(self.plan.lane, scope.selection)
-            say(f"target '{name}': replaced {count_of(removed, 'earlier event')}")
+            outcome = f"replaced {count_of(removed, 'earlier event')}" if was_pending else "has the new events already"
+            say(f"target '{name}': {outcome}")
         self._ledger.collect_letters(self._letters)
         batches = stored.extents_by_batch(self._ledger)
         read = scope.read(chain.from_iterable(batches.values()))
