@@ -17,6 +17,8 @@ demo: .venv/installed
 
 test: .venv/installed-dev .venv/sls-sdk/installed .venv/otel-sdk/installed
 	@scripts/need redis-server postgresql mariadb-server chromium openssl gcc libc6-dev logrotate rsync rsyslog systemd
+	@# The tests start thousands of commands. Under PYTHONDONTWRITEBYTECODE each would compile the source again.
+	@$(BIN)/python -m compileall -q shardmill sinks workers producer
 	$(BIN)/pytest --numprocesses 4 --dist loadfile -q -m 'not large_store'
 
 # The compiler parses and generates Python code, so its tests also run on the Python version of the Docker image.
