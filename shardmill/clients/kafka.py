@@ -108,6 +108,18 @@ class Topic:
             if timeout:
                 self.look_up(client, timeout)
 
+    def is_compacted(self, timeout: float) -> bool:
+        admin = self.driver.admin
+        with self.connect(admin.AdminClient, {}) as client, self.reaching(client):
+            topic = admin.ConfigResource(admin.ResourceType.TOPIC, self.name)
+            try:
+                settings = client.describe_configs([topic], request_timeout=timeout)[topic].result()
+            except self.driver.KafkaException as error:
+                if error.args[0].name() == "_UNSUPPORTED_FEATURE":  # The broker has no settings for topics.
+                    return False
+                raise
+        return "compact" in settings["cleanup.policy"].value
+
     def look_up(self, client: Any, timeout: float) -> Any:
         """The cluster's metadata, with this topic's."""
         with self.reaching(client):

@@ -311,6 +311,10 @@ class Source(Settings, frozen=True, kw_only=True):
         """
         return data if self.format == "jsonl" and self.record_encoding == "utf-8" else None
 
+    def removals_end(self, job_folder: Path) -> int:
+        """The position before which single records may have been removed from between others, as by compaction."""
+        return 0
+
     def log_of(self, shard: Shard) -> str:
         """The log that a shard is a generation of. An ordered job delivers a log's shards one after another, the oldest
         first.

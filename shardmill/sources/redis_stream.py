@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
@@ -57,6 +58,12 @@ class RedisStream(Source, frozen=True, kw_only=True):
 
     def open(self, reading: Reading) -> Reader:
         return StreamReader(self, reading)
+
+    def removals_end(self, job_folder: Path) -> int:
+        stream = Stream(self.url, self.key, _TIMEOUT_SECONDS)
+        with stream.reaching():
+            deleted = stream.client.xinfo_stream(stream.key)["max-deleted-entry-id"].decode()
+        return 0 if deleted == "0-0" else _position(stream, deleted) + 1
 
     def read_messages(self, piece: Piece) -> Iterator[MessageBlock]:
         planned = msgspec.msgpack.decode(piece.reference, type=_Reference)

@@ -216,3 +216,13 @@ def test_the_first_releases_events_are_refused_and_later_ones_in_its_store_are_n
     assert "by an earlier release" in job.command(*replacing(0, 1), "job.yaml", status=2).stderr
     april = "backfill", "job.yaml", "--from", "2026-04-01", "--to", "2026-04-02", "--replace"
     assert "replaced 1 earlier event" in job.command(*april).stderr
+
+
+def test_a_range_from_which_stream_entries_were_deleted_is_not_replaced(stores, job, make_redis):
+    store = make_redis()
+    ids = [store.client.xadd("logs", {"n": n, "at": START + 60 * n}) for n in range(9)]
+    source = {"type": "redis_stream", "url": store.url, "stream": "logs"}
+    stores.configure(rules("old"), source=source).run()
+    store.client.xdel("logs", ids[4])
+    refused = stores.configure(rules("new"), source=source).command(*replacing(0, 9), "job.yaml", status=2)
+    assert "XDEL" in refused.stderr and stores.both() == versions(old=range(9))

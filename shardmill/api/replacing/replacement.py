@@ -72,7 +72,7 @@ class _Replacement:
         """Note how far the other lanes have come. Refuse if a target has events that cannot be made again."""
         self._check_hosts()
         last_by_key: dict[str, tuple[int, str]] = {}
-        for name, origin in self._origins():
+        for name, origin in self._intact_origins():
             last_by_key[origin.key] = max((origin.last, name), last_by_key.get(origin.key, (0, "")))
         # The cursors are read after the targets, so that they account for every event that was found there.
         view = self._lane.poll()
@@ -167,11 +167,22 @@ class _Replacement:
                 "'time' or 'format', or to a table without the column __origin__"
             )
         read = scope.read(extents)
-        for name, origin in self._origins():
+        for name, origin in self._intact_origins():
             if scope.selection.includes(origin):
                 shard = scope.shard_by_key[origin.key]
                 if not (read.has(shard.id, origin.first) and read.has(shard.id, origin.last)):
                     raise _cannot_be_made_again(name, shard.name)
+
+    def _intact_origins(self) -> Iterator[tuple[str, Origin]]:
+        """Reading again shows only that an origin's first and last record are there, and not those between them."""
+        removals_end = self._job.source.removals_end(self._job.folder)
+        for name, origin in self._origins():
+            if origin.first < removals_end:
+                raise _refusal(
+                    f"target '{name}' has events of the range that perhaps cannot be made again, since compaction or "
+                    "XDEL removes messages from between others in this source"
+                )
+            yield name, origin
 
     def _origins(self) -> Iterator[tuple[str, Origin]]:
         assert self.plan.claim.window

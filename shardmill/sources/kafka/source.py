@@ -1,9 +1,10 @@
 """The settings of the `kafka` source."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import ClassVar
 
-from shardmill.batch import Piece
+from shardmill.batch import OPEN_END, Piece
 from shardmill.clients.kafka import KafkaSettings, Topic
 from shardmill.core.variables import expand
 from shardmill.sources.kafka.consumer import FIXED_OPTIONS
@@ -35,6 +36,9 @@ class Kafka(Source, frozen=True, kw_only=True):
     def open(self, reading: Reading) -> Reader:
         group = expand(self.group) or f"shardmill-{reading.state_folder.name}"
         return TopicReader(self, Topic(self.connection, reading.job_folder), group, reading)
+
+    def removals_end(self, job_folder: Path) -> int:
+        return OPEN_END if Topic(self.connection, job_folder).is_compacted(_CHECK_SECONDS) else 0
 
     def read_messages(self, piece: Piece) -> Iterator[MessageBlock]:
         for messages, lost in read_range(self.connection, piece):
