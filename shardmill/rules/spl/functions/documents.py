@@ -42,7 +42,9 @@ def scalar_in_field(site: CallSite, field: str, path: JsonPath) -> Expr:
         site, ["=="], [plan.Apply(site, repr, [value]), plan.Constant("0")]
     )  # It may have been written as -0.
     other = plan.Choose(is_zero, plan.Apply(site, general, [plan.Read(field)]), plan.Apply(site, _scalar_text, [value]))
-    return plan.Choose(is_text, value, other)
+    is_integer = plan.Compare(site, ["is"], [plan.Apply(site, type, [value]), plan.Constant(int)])
+    digits = plan.Choose(plan.Logic("and", [is_integer, value]), plan.Concatenate([value]), other)
+    return plan.Choose(is_text, value, digits)
 
 
 def _scalar_text(value: object) -> str | None:
