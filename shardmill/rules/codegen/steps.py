@@ -8,7 +8,7 @@ from shardmill.rules.codegen import stores
 from shardmill.rules.codegen.builder import CodeBuilder
 from shardmill.rules.codegen.columns import records_where
 from shardmill.rules.codegen.expressions import code_for_variable, code_of
-from shardmill.rules.codegen.fields import Fields
+from shardmill.rules.codegen.fields import Fields, Slot
 from shardmill.rules.codegen.order import name_lists_of
 from shardmill.rules.codegen.ranked import RankedOutputs
 from shardmill.rules.codegen.results import write_emptiness_check, write_result
@@ -32,6 +32,10 @@ def _evaluated_first(step: Step) -> object:
 
 def _splits(step: Step) -> bool:
     return any(isinstance(node, plan.Split) for node in walk(step))
+
+
+def _has_fast_path(node: plan.Node) -> bool:
+    return bool(node.candidates if isinstance(node, lowered.Speculate) else isinstance(node, plan.Split) and node.into)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class StepWriter:
         self._candidates_left = min(most_candidates, _MAX_COPIED_NODES // max(len(nodes), 1))
         self._copies_left = self._candidates_left
         self._loops = any(isinstance(node, plan.Each) for node in nodes)
+        self._splits_once = sum(isinstance(node, plan.Split) for node in nodes) == 1
         forks = self._loops or any(isinstance(node, plan.Fork) for node in nodes)
         self._ranked = RankedOutputs(builder, self._loops) if forks else None
         self._appenders: dict[str, str] = {}
@@ -74,7 +79,7 @@ class StepWriter:
         start = len(self._builder.lines)
         with self._ranked.collecting() if self._ranked else nullcontext():
             self._sequence(flatten(self._script), fields, _Place("continue"))
-        if self._builder.bits_used or self._loops:
+        if self._builder.bits_used or self._loops or self._splits_once:
             self._builder.lines.insert(start, "moved = 0")
 
     def _sequence(self, steps: Sequence[Step], fields: Fields, place: _Place) -> bool:
@@ -90,6 +95,8 @@ class StepWriter:
                 rest = steps[index + 1 :]
                 branches = [(test, plan.Block([branch, *rest])) for test, branch in step.branches]
                 return self._sequence([plan.Switch(branches, plan.Block([step.otherwise, *rest]))], fields, place)
+            if isinstance(step, plan.Split) and self._splits_once and fields.has_known_names and not place.rest:
+                self._split_in_place(step, steps[index + 1 :], fields, place)
             if self._buffers and _splits(step):
                 # The steps after a split go in a function, because Python allows only twenty nested loops.
                 inner = replace(place, rest=self._function(steps[index + 1 :], place.rest))
@@ -107,7 +114,7 @@ class StepWriter:
         That pays if a branch has fast paths, since joining them with their fallback would move every event into a dict.
         """
         has_room = bool(rest) and self._copies_left >= len(step.branches) and self._candidates_left > 0
-        if takes := has_room and any(isinstance(node, lowered.Speculate) and node.candidates for node in walk(step)):
+        if takes := has_room and any(map(_has_fast_path, walk(step))):
             self._copies_left -= len(step.branches)
         return takes
 
@@ -123,6 +130,23 @@ class StepWriter:
                 storing = stores.StoreLayout(parts, layout, step.mode, collisions, step.site, step.source)
                 branches.append((test, [storing, *rest]))
         return [(test, plan.Block(steps)) for test, steps in branches]
+
+    def _split_in_place(self, step: plan.Split, rest: Sequence[Step], fields: Fields, place: _Place) -> None:
+        """Write a loop over the pieces in which the names stay known. Misses and large records go on past it."""
+        builder, slots = self._builder, fields.slots or {}
+        if step.into is None:
+            return
+        texts, text = builder.assign(code_of(step.call, fields)), builder.fresh()
+        shared = {name: slot.code for name, slot in slots.items()} | {step.into: "None"}
+        others = "".join(f"{builder.constant(name)}, {code}, " for name, code in shared.items())
+        with builder.block(f"if run.has_room_for({texts}, ({others})):"):
+            restore = self._save(fields)
+            with builder.block(f"for {text} in {texts}:"):
+                builder.lines += restore
+                piece = replace(fields.fork(), borrowed=True)
+                piece.put(step.into, Slot(text), "overwrite")
+                self._sequence(rest, piece, _Place("continue"))
+            builder.add(place.leave)
 
     def _function(self, steps: Sequence[Step], rest: str | None) -> str | None:
         if not steps:
@@ -167,8 +191,9 @@ class StepWriter:
                 if not step.copy and step.rank is None:
                     builder.add(place.leave)
                 return step.copy
-            case plan.Split(call):
+            case plan.Split(call, into):
                 arguments = f"{builder.constant(call.site)}, {fields.as_dict()}, {code_of(call, fields)}, missed"
+                arguments += f", {builder.constant(into)}"
                 builder.add(f"pieces, missed = ({builder.at(call.site)}run.split({arguments}))")
                 with builder.block("for piece in pieces:"):
                     builder.add(f"{place.rest}(run, piece, missed)")
@@ -195,7 +220,8 @@ class StepWriter:
 
     def _save(self, fields: Fields) -> list[str]:
         """Write code that saves the variables that a branch may assign, and return the lines that restore them."""
-        names = ["e"] * (fields.slots is None) + ["missed"] * self._can_miss + ["moved"] * self._loops
+        names = ["e"] * (fields.slots is None) + ["missed"] * self._can_miss
+        names += ["moved"] * (self._loops or self._splits_once)
         names += [each.variable for each in name_lists_of(fields.order)]
         return [f"{name} = {self._builder.assign(name)}" for name in names]
 

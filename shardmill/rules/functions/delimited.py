@@ -11,7 +11,7 @@ from shardmill.rules.ir.calls import Call
 from shardmill.rules.parameters import Derive, FieldText, Missed, Mode, Name, Names, NoElements, Pairs, Prepare, Text
 from shardmill.rules.registry import Example, extractor, shortcut, splitter
 from shardmill.rules.runtime import limits
-from shardmill.rules.runtime.values import brief, parse_json, read_field, stored
+from shardmill.rules.runtime.values import brief, element_texts, parse_json, read_field, stored
 
 RowReader = Callable[[str], list[str]]
 
@@ -188,3 +188,21 @@ def e_split(
     if not elements:
         return Missed(text) if elements is None else NoElements()
     return ({**event, output or field: stored(element) or ""} for element in elements)
+
+
+@shortcut(e_split)
+def _constant_split(call: Call) -> plan.Step | None:
+    if not (constants := call.constants("field", "jmes", "output", "read")):
+        return None
+    field, select, output, read = constants
+
+    def split(text: str | None) -> list[str] | Missed | NoElements | None:
+        if text is None:
+            return None
+        if not select and (texts := element_texts(text)):
+            return texts
+        if not (elements := _elements(text, select, read) if text else []):
+            return Missed(text) if elements is None else NoElements()
+        return [stored(element) or "" for element in elements]
+
+    return plan.Split(plan.Apply(call.site, split, [plan.Read(field)]), output or field)

@@ -343,6 +343,8 @@ class Split(Step):
     """A call that returns the events that replace this one, or `Missed`, or `NoElements`."""
 
     call: Apply
+    into: str | None = None
+    """If given, the call returns a list with this field's text for each event, or None to leave the event whole."""
 
 
 @node

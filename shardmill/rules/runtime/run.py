@@ -22,6 +22,8 @@ Flow = Literal["one to one", "direct", "buffered"]
 number and perhaps through `Run.buffer`.
 """
 
+_LONGEST_ESCAPE = len(r"\u0000")
+_encode = msgspec.json.Encoder().encode
 DATA_ERRORS = (ValueError, ArithmeticError, LookupError, JsonTooDeep, RecursionError)
 """What a function raises for a value that it cannot work on."""
 
@@ -210,19 +212,32 @@ class Run:
         for _, append, event in sorted(ranked, key=itemgetter(0)):
             append(event)
 
+    def has_room_for(self, texts: object, others: tuple[object, ...]) -> bool:
+        """Tell whether a record's only split has given pieces that are certainly within the limits.
+
+        `others` are the names and values that all pieces share.
+        """
+        if type(texts) is not list or len(texts) > limits.MAX_PIECES:
+            return False
+        length = len(texts) * len(_encode(others)) + _LONGEST_ESCAPE * len("".join(texts))
+        return length <= limits.MAX_PIECES_LENGTH
+
     def split(
         self,
         site: CallSite,
         event: Event,
-        result: Iterable[Event] | Missed | NoElements,
+        result: Iterable[Any] | Missed | NoElements | None,
         missed: CallSite | NoElements | None,
+        into: str | None,
     ) -> tuple[list[Event], CallSite | NoElements | None]:
         """Return the events that go on after a split, and the cause to report if one keeps only system fields."""
         if isinstance(result, Missed):
             return [event], self.miss(site, result.text)
         if isinstance(result, NoElements):
             return [event], missed or result
-        return self._collect(result), missed
+        if into is not None:
+            result = [event] if result is None else ({**event, into: text} for text in result)
+        return self._collect(cast(Iterable[Event], result)), missed
 
     def _collect(self, events: Iterable[Event]) -> list[Event]:
         """Collect the result of a split, within the record's limits."""

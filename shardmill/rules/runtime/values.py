@@ -86,6 +86,8 @@ class JsonTooDeep(Exception):
 
 
 _decode_json = msgspec.json.Decoder(float_hook=written_float).decode
+_decode_with_raw_floats = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+_encode, _format = msgspec.json.Encoder().encode, msgspec.json.format
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -102,6 +104,25 @@ def parse_json(text: str | bytes) -> Any:
     except RecursionError:
         pass
     raise JsonTooDeep(f"the JSON is nested deeper than the limit of {limits.MAX_JSON_DEPTH}")
+
+
+def element_texts(text: str) -> list[str] | None:
+    """Return what is stored for each element of a strict and shallow JSON array, and None for any other text.
+
+    Floats stay undecoded, so each element can be written without `to_json`'s check that msgspec spells it right.
+    """
+    if not text.startswith("[") or len(text) > limits.MAX_TEXT_LENGTH // 2:
+        return None
+    try:
+        elements = _decode_with_raw_floats(text)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    if len(text) > SHALLOW_JSON_LENGTH and not _has_few_brackets(text) and _is_too_deep(elements):
+        return None
+    return [
+        each if type(each) is str else "" if each is None else _format(_encode(each), indent=0).decode()
+        for each in elements
+    ]
 
 
 def _has_few_brackets(text: str | bytes) -> bool:

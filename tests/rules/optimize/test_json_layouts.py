@@ -7,6 +7,7 @@ import pytest
 
 from shardmill.core.events import encode_lines, parse_event
 from shardmill.rules import compile_rules
+from shardmill.rules.runtime import limits
 from tests.rules.support import CONTEXT, delivered, run_json_lines
 
 SCALARS = [
@@ -47,13 +48,17 @@ SCRIPTS = [
     "e_if(op_len(v('j')) > 9, e_merge_json('j', drop_parsed=True))\ne_if(v('b'), e_output('b'))\ne_set('c', v('a'))",
     "e_switch(op_len(v('j')) > 20, e_json('j'), v('j'), e_json('j', depth=1))\ne_drop_fields('j')",
     "* | merge-json j | where a is null",
+    "e_split('j')",
+    "e_set('k', 'x')\ne_split('j', output='k')\ne_json('k')\ne_drop_fields('j', 'k')\ne_set('n', ct_int(v('a')))",
+    "e_if(v('j') != '1', e_split('j', jmes='a', output='p'))\ne_if(v('p') == 'x', e_coutput('x'))\ne_set('j', v('p'))",
+    "e_json('j', depth=1)\ne_split('a')\ne_drop(v('a') == 'x')\ne_if(v('a'), e_set('b', 1, 'c', 2))\ne_set('d', 3)",
 ]
 
 
 def document(chance, odd, depth=0):
     if depth and chance.random() < 0.4 + depth / 4:
         return chance.choice(odd if chance.random() < 0.03 else SCALARS)
-    if chance.random() < 0.2:
+    if chance.random() < 0.3:
         return f"[{', '.join(document(chance, odd, depth + 1) for _ in range(chance.randrange(3)))}]"
     keys = chance.choices(["a", "a", "b", "b", "c", "j", "_time__", "__time__"], k=chance.randrange(4))
     members = (f'"{key}": {document(chance, odd, depth + 1)}' for key in keys)
@@ -80,6 +85,17 @@ def test_json_as_text_and_within_its_record_gives_what_the_plain_functions_give(
             data = "".join(f'{{"j": {text}}}'.replace("\n", "") + "\n" for text in texts).encode() + b"{}\n"
             if outcome := run_json_lines(program, data, CONTEXT):
                 assert summary(outcome) == summary(plain.run_events(list(map(parse_event, data.splitlines())), CONTEXT))
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_PIECES", 5), ("MAX_PIECES_LENGTH", 300)])
+def test_a_split_in_structs_meets_the_same_limits(limit, value, monkeypatch):
+    monkeypatch.setattr(limits, limit, value)
+    columns = {"j": [",".join(["\1" * length] * count) for count in range(1, 12) for length in range(1, 9)]}
+    script = "e_set('other', 'a value')\ne_split('j')"
+    fast, plain = (compile_rules(script, shortcuts=each).run_columns(columns, CONTEXT) for each in (True, False))
+    assert summary(fast) == summary(plain)
+    assert fast.failures
+    assert isinstance(fast.targets["default"][0], msgspec.Struct)
 
 
 def test_parse_json_stays_in_structs_once_its_layout_is_known():
