@@ -64,6 +64,7 @@ class Progress:
     remaining_bytes: int = 0
     problems: list[str] = field(default_factory=list)
     """Why batches are held or halted."""
+    source_outage: str = ""
     is_complete: bool = False
 
 
@@ -262,7 +263,7 @@ class Producer:
         parked = view.parked.size if self._looks_after_parked(view) else 0
         progress.remaining_bytes = self._planner.backlog.size + self._open_bytes(batches) + parked
         problems = (state.problem for state in batches if state.problem and state.kind != "unreachable")
-        progress.problems = list(filter(None, dict.fromkeys((*problems, self._planner.backlog.outage))))
+        progress.problems, progress.source_outage = list(dict.fromkeys(problems)), self._planner.backlog.outage
         if halted:
             progress.phase = "halted"
         elif self._stop_asked:

@@ -70,10 +70,12 @@ class ProgressDisplay:
                 say("running")
             self._announced = self._phase
         self._problems = {problem: at for problem, at in self._problems.items() if now - at < 60}
-        for problem in progress.problems if self._follow or self._phase != "halted" else ():
+        ending = "" if self._phase == "halted" else "; the batch is held and tried again"
+        problems = [problem + ending for problem in progress.problems if self._follow or ending]
+        for problem in problems + [f"{progress.source_outage}; trying again"] * bool(progress.source_outage):
             if problem not in self._problems:
                 self._problems[problem] = now
-                say(problem if self._phase == "halted" else f"{problem}; the batch is held and tried again")
+                say(problem)
 
 
 def _make_bar(follow: bool) -> "rich.progress.Progress":
