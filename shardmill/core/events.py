@@ -5,16 +5,18 @@ exists, but counts as false and as empty.
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from msgspec import DecodeError, Raw, ValidationError, json
+from msgspec import DecodeError, Raw, ValidationError, defstruct, json
 
 from shardmill.core.lenient_json import repaired
 
 Event: TypeAlias = dict[str, str | Raw]
 
 decode_event = json.Decoder(dict[str, Raw]).decode
-_decode_string = json.Decoder(str).decode
+_AnyObject: Any = defstruct("AnyObject", [], gc=False)
+_decode_outermost = json.Decoder(str | int | float | bool | list[Raw] | _AnyObject | None).decode
+"""Decoding a string or an integer is faster than `str` on its bytes. This passes over what is in a container."""
 _QUOTE = ord('"')
 _encoder = json.Encoder()
 
@@ -61,10 +63,15 @@ def text_of(value: str | Raw) -> str:
     """Return a field's value as rules read it."""
     if isinstance(value, str):
         return value
-    written = str(value, "utf-8")
-    if written[0] == '"':
-        return _decode_string(value) if "\\" in written else written[1:-1]
-    return "" if written == "null" else written
+    try:
+        decoded = _decode_outermost(value)
+    except (ValidationError, RecursionError):  # It is a number out of range, or is nested very deeply.
+        return str(value, "utf-8")
+    if type(decoded) is str:
+        return decoded
+    if type(decoded) is int and decoded:  # Zero may have been written as -0.
+        return f"{decoded}"
+    return "" if decoded is None else str(value, "utf-8")
 
 
 def encode_lines(events: Sequence[object]) -> bytes:

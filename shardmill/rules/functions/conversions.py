@@ -97,8 +97,8 @@ def bin2hex(data: Bytes) -> str:
 
 
 @expression(Example('md5_encoding(v("s"))', {"s": "abc"}, "900150983cd24fb0d6963f7d28e17f72"))
-def md5_encoding(value: Bytes, format: Annotated[str, Prepare(_digest_format)] = "hex") -> str | bytes:
+def md5_encoding(value: object, format: Annotated[str, Prepare(_digest_format)] = "hex") -> str | bytes:
     """Return the MD5 digest in hexadecimal, or as bytes with `format="binary"`."""
-    digest = md5(value)
+    digest = md5(value.encode() if type(value) is str else _to_bytes(value))
     result: str | bytes = digest.hexdigest() if format == "hex" else digest.digest()
     return result

@@ -1,5 +1,6 @@
 """The state of one run over a slice of records, and the helpers that generated code calls."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter, length_hint
@@ -22,10 +23,10 @@ Flow = Literal["one to one", "direct", "buffered"]
 number and perhaps through `Run.buffer`.
 """
 
-_LONGEST_ESCAPE = len(r"\u0000")
-_encode = msgspec.json.Encoder().encode
 DATA_ERRORS = (ValueError, ArithmeticError, LookupError, JsonTooDeep, RecursionError)
 """What a function raises for a value that it cannot work on."""
+_LONGEST_ESCAPE = len(r"\u0000")
+_encode = msgspec.json.Encoder().encode
 
 
 def no_such_target(name: str, targets: Collection[str], *also_valid: str) -> str:
@@ -103,7 +104,7 @@ def check_emptied(names: Iterable[str], missed: CallSite | NoElements) -> bool:
 def check_encodable(event: Event) -> int:
     """Return an event's size as JSON, or fail the event if a function has left it impossible to encode."""
     try:
-        return len(msgspec.json.encode(event))
+        return len(_encode(event))
     except UnicodeEncodeError:
         raise ValueError("the result holds a lone surrogate, which is not valid Unicode") from None
 
@@ -126,7 +127,7 @@ class Run:
         """The order for each `e_json` that has expanded a document of this slice."""
         self._misses_fail = misses_fail
         self._outcome = Outcome(records=len(records))
-        self._targets: dict[str, list[object]] = {}
+        self._targets: dict[str, list[object]] = defaultdict(list)
         self._buffered: list[tuple[str | None, object]] = []
         self.buffer = self._buffered.append
         """Takes (target, event) in scripts where a record can give several results. The target None means dropped."""
@@ -149,7 +150,7 @@ class Run:
         return self._outcome.records - length_hint(self._remaining) - 1
 
     def target(self, name: str) -> list[object]:
-        return self._targets.setdefault(name, [])
+        return self._targets[name]
 
     def begin_record(self) -> None:
         self._first_buffered = len(self._buffered)
@@ -276,7 +277,7 @@ class Run:
             if name is None:
                 dropped += 1
             else:
-                self.target(name).append(event)
+                self._targets[name].append(event)
         del self.context  # It refers to this run. The cycle would keep the events until a garbage collection.
         self._outcome.dropped = dropped
         self._outcome.targets = {name: events for name, events in sorted(self._targets.items()) if events}
