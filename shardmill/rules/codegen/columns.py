@@ -62,6 +62,8 @@ def records_where(test: plan.Expr, fields: Fields, holds: bool = True) -> Column
             return records_where(inner, fields, not holds)
         case plan.Strict(_, inner) | plan.Choose(otherwise=inner):
             return records_where(inner, fields, holds)
+        case plan.Logic("and", [first, *_]) if holds:
+            return records_where(first, fields)
         case plan.Compare(_, ["is not"], [lowered.ByColumn() as match, plan.NONE]) if rows := column_of(match, fields):
             column = Column("[row is not None and row is not False for row in {}]", rows)
         case plan.Compare(_, ["is not"], [plan.Read(name), plan.NONE]) if values := fields.column(name):

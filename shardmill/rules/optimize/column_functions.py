@@ -67,10 +67,13 @@ def _are_repeated_texts(values: Sequence[object]) -> bool:
     return len(sample) == _SAMPLE and len(set(sample)) <= _SAMPLE // 2 and set(map(type, values)) == {str}
 
 
-def by_column(text: plan.Bind, plain: Expr, compute: _Compute) -> Expr:
-    """Plan `plain`, a function of a text, which `compute` gives several times faster for many texts at once."""
-    function = _ColumnFunction(compute, tolerated=0.75)
-    return lowered.ByColumn(text, plan.Strict([text.variable], plain), function, function.uses.append)
+def by_column(text: plan.Bind, plain: Expr, compute: _Compute, *, on_demand: bool = False) -> Expr:
+    """Plan `plain`, a function of a text, which `compute` gives for many texts at once.
+
+    That must be several times faster, unless it runs only `on_demand` of a later step that needs its results.
+    """
+    function = _ColumnFunction(compute, tolerated=0.4 if on_demand else 0.75)
+    return lowered.ByColumn(text, plan.Strict([text.variable], plain), function, function.uses.append, on_demand)
 
 
 def apply_ahead(site: CallSite, function: Callable[[Any], object], argument: Expr) -> Expr:
@@ -113,6 +116,8 @@ def _test_ahead(test: Expr) -> Expr:
         match test:  # SPL puts the usual form of a test last, after one for JSON nulls.
             case plan.Not(operand):
                 return plan.Not(_test_ahead(operand))
+            case plan.Logic("and", [first, *others]):
+                return plan.Logic("and", [_test_ahead(first), *others])
             case plan.Choose(otherwise=otherwise):
                 return replace(test, otherwise=_test_ahead(otherwise))
         return test

@@ -24,10 +24,8 @@ def lower_regexes(script: Step) -> Step:
                 return _replacement(node)
             case plan.Capture(pattern=re.Pattern() as pattern):
                 return _capture(node, pattern)
-            case plan.Capture(site, source, find, names, mode, find_in_column=compute) if compute:
-                text = plan.Variable()
-                parts = by_column(plan.Bind(text, plan.Read(source)), plan.Apply(site, find, [text]), compute)
-                return lowered.CaptureGroups(site, source, find, names, mode, parts=parts)
+            case plan.Capture(groups=(), path=()):
+                return _capture_by_function(node)
         return node
 
     return rewrite(script, change)
@@ -71,6 +69,15 @@ def _capture(node: plan.Capture, pattern: re.Pattern[str]) -> Step:
     return lowered.CaptureGroups(
         node.site, node.source, node.find, list(names.values()), node.mode, parts=parts, least_lengths=lengths
     )
+
+
+def _capture_by_function(node: plan.Capture) -> Step:
+    """Even where that saves no time itself, running ahead gives the patterns of later steps their columns."""
+    text = plan.Variable()
+    argument, plain = plan.Bind(text, plan.Read(node.source)), plan.Apply(node.site, node.find, [text])
+    compute = node.find_in_column or (lambda texts: list(map(node.find, texts)))
+    parts = by_column(argument, plain, compute, on_demand=not node.find_in_column)
+    return lowered.CaptureGroups(node.site, node.source, node.find, node.names, node.mode, parts=parts)
 
 
 def _replacement(node: plan.RegexReplace) -> Expr:

@@ -11,6 +11,7 @@ from shardmill.rules.runtime import limits
 from shardmill.rules.spl import casts, functions, library, plugin_calls, signatures, sql_types, syntax
 from shardmill.rules.spl.functions.documents import scalar_in_field
 from shardmill.rules.spl.functions.patterns import like_matcher, plan_regex_call
+from shardmill.rules.spl.functions.urls import plan_url_part
 from shardmill.rules.spl.nulls import call, call_with_state, strictly, three_valued, tried
 from shardmill.rules.spl.sql_types import BITS, BOOLEAN, NULL, TIMESTAMP, VARCHAR, Type, Value
 from shardmill.rules.spl.syntax import Call, Term
@@ -251,6 +252,7 @@ class Lowering:
                         expr = call_with_state(term.token.site(), implementation, operands, place)
                     elif self._binder.shortcuts and (
                         known := plan_regex_call(term.token.site(), implementation, operands)
+                        or plan_url_part(term.token.site(), implementation, operands)
                     ):
                         expr = known
                     else:

@@ -31,6 +31,10 @@ e_if(e_not_has('n'), e_regex('m', r'(?P<d>\W)'))""",
 e_keep(op_in(v('m', default=''), '=1'))
 {MASK.format("m")}""",
     "parse-regexp": r"* | where m != '' | parse-regexp m, '(\w+)=(\d*)(ms)?' as k, n, u",
+    "two tests": f"e_if(e_match_all('m', '.*1.*', 'j', '.*2.*'), {MASK.format('m')})",
+    "cells": f"e_csv('m', ['a', 'b'], sep=' ')\n{MASK.format('b')}",
+    "SPL cells and URLs": """* | parse-csv -delim=' ' m as a, b | extend u = concat('x://', b, '?', a)
+        | extend h = url_extract_host(u), p = url_extract_path(b), q = url_extract_query(m)""",
     "SPL masks": r"* | extend m = regexp_replace(m, '@', '-') | extend m = regexp_replace(m, '\d', '')",
     "SPL filter": r"* | where m like '%=1%' | parse-regexp m, '(\w+)=(\d*)' as k, n",
     "SPL functions": r"""* | extend m = regexp_replace(m, '\w+@(\w+)', '*@$1'), n = regexp_extract(m, '=(\d+)|(to)', 1)

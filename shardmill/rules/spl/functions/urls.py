@@ -1,19 +1,22 @@
 """Functions on URLs."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from urllib.parse import quote_plus, unquote_plus
 
+from shardmill.rules.ir import plan
 from shardmill.rules.runtime.values import brief
 from shardmill.rules.spl.functions.strings import length_checked
 from shardmill.rules.spl.library import Family
+from shardmill.rules.spl.nulls import strictly
 
 scalar = Family("URLs")
 _TEXT = "varchar -> varchar"
 _URL = "'https://example.com:8443/cart?item=red+hat#total'"
 _BAD_ESCAPE = re.compile("%(?![0-9a-fA-F]{2})")
 _PARTS = re.compile(
-    r"(?:(?P<protocol>[A-Za-z][A-Za-z0-9+.-]*):)?"
+    r"\A(?:(?P<protocol>[A-Za-z][A-Za-z0-9+.-]*):)?"
     r"(?://(?:[^/?#]*@)?(?P<host>\[[^]/?#]*\]|[^/?#:]*):?(?P<port>[^/?#]*))?"
     r"(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?(?:#(?P<fragment>.*))?",
     re.DOTALL,
@@ -63,6 +66,23 @@ def url_extract_query(url: str) -> str:
 def url_extract_fragment(url: str) -> str:
     """Return the fragment, not decoded."""
     return _part(url, "fragment")
+
+
+_GROUPS: dict[object, str] = {
+    url_extract_protocol: "protocol",
+    url_extract_host: "host",
+    url_extract_path: "path",
+    url_extract_query: "query",
+    url_extract_fragment: "fragment",
+}
+
+
+def plan_url_part(site: plan.CallSite, function: object, operands: Sequence[plan.Expr]) -> plan.Expr | None:
+    """Plan a call that returns a part of a URL as a pattern's match, which can run over a column. Else return None."""
+    if function not in _GROUPS:
+        return None
+    group, empty = _PARTS.groupindex[_GROUPS[function]], plan.Constant("")
+    return strictly(operands, lambda url: plan.Coalesce([plan.RegexMatch(site, url, _PARTS, group=group), empty]))
 
 
 @scalar("varchar, varchar -> varchar", f"url_extract_parameter({_URL}, 'item')", "red hat")

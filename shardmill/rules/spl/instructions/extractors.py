@@ -138,8 +138,14 @@ def parse_csv(use: InstructionCall, pipeline: Pipeline) -> None:
         row = read(text)
         return row if len(row) == count else None if is_strict else (row + [""] * count)[:count]
 
+    def cells_in_column(texts: Sequence[str]) -> Sequence[list[str] | None]:
+        rows = list(map(read, texts)) if quote else [text.split(delimiter) for text in texts]
+        if set(map(len, rows)) == {count}:
+            return rows
+        return [row if len(row) == count else cells(text) for text, row in zip(texts, rows, strict=True)]
+
     if source not in pipeline.protected:
-        pipeline.stages.append(plan.Capture(use.site, source, cells, names, mode))
+        pipeline.stages.append(plan.Capture(use.site, source, cells, names, mode, find_in_column=cells_in_column))
 
 
 def _path(use: InstructionCall) -> JsonPath:

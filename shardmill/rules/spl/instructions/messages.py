@@ -1,6 +1,6 @@
 """The instructions that turn a whole log message into the event's fields."""
 
-from shardmill.core.syslog import FIELDS, parse_syslog
+from shardmill.core.syslog import FIELDS, parse_syslog, parse_syslog_column
 from shardmill.rules.functions.json_merge import merging
 from shardmill.rules.ir import plan
 from shardmill.rules.spl.instructions import InstructionCall, instruction
@@ -21,7 +21,9 @@ def parse_syslog_instruction(use: InstructionCall, pipeline: Pipeline) -> None:
     source, mode, protected = use.tokens.name().text, use.mode, pipeline.protected
     names = [None if (name := use.text("prefix") + part) in protected else name for part in FIELDS]
     if source not in protected:
-        pipeline.stages.append(plan.Capture(use.site, source, parse_syslog, names, mode))
+        pipeline.stages.append(
+            plan.Capture(use.site, source, parse_syslog, names, mode, find_in_column=parse_syslog_column)
+        )
 
 
 @instruction(
