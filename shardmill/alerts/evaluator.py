@@ -8,6 +8,7 @@ import math
 import os
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache, partial
@@ -23,7 +24,7 @@ from shardmill.alerts.outbox import Outbox
 from shardmill.alerts.records import Notice, RuleState, Silence
 from shardmill.alerts.rules import METRICS, Rule
 from shardmill.alerts.store import effective_rules, read_silences, read_state
-from shardmill.alerts.transitions import after_check, after_failure
+from shardmill.alerts.transitions import Change, after_check, after_edit, after_failure
 from shardmill.errors import ShardmillError
 from shardmill.ledger.alerts import AlertLedger
 from shardmill.ledger.server.connection import Client, connect
@@ -43,21 +44,26 @@ def evaluate(
     """Check the rules that are due, or all if `forced`, and notify. Return the seconds until the next is due."""
     ledger, now = AlertLedger(monitor.client, monitor.job), monitor.now()
     stored, states, stored_silences, notices = ledger.read("rules", "states", "silences", "notices")
-    rules = {rule.name: rule for rule in effective_rules(stored) if rule.enabled}
+    rules = {rule.name: rule for rule in effective_rules(stored)}
     silences = read_silences(stored_silences)
     for silence in silences:
         if silence.end <= now:
             ledger.remove("silences", silence.id)
-    for name in states.keys() - rules.keys():
-        ledger.swap("states", name, states[name], None)
+    has_notices = False
+    for name, stored_value in states.items():
+        state, is_checked = read_state(name, stored_value), name in rules and rules[name].enabled
+        change = after_edit(monitor.job, rules.get(name), state, now)
+        if change.state != state or not is_checked:
+            has_notices |= _store(ledger, stored_value, change, now, keep_state=is_checked)
+            states[name] = msgspec.json.encode(change.state)
     checker = cache(lambda: RuleChecker(monitor, partial(run_query, monitor)))
-    soonest, has_notices = math.inf, False
+    soonest = math.inf
     # Rules with a query come last. A slow query would otherwise leave the other rules with outdated figures.
-    for rule in sorted(rules.values(), key=lambda rule: bool(rule.query)):
+    for rule in sorted((rule for rule in rules.values() if rule.enabled), key=lambda rule: bool(rule.query)):
         stored_value = states.get(rule.name, b"")
         state = read_state(rule.name, stored_value)
         # If the last check seems to be in the future, the clock was set back, so the rule is checked again.
-        is_stale = state.version != _version(rule) or (state.checked or 0) > monitor.now()
+        is_stale = state.version != _version(monitor, rule) or (state.checked or 0) > monitor.now()
         is_due = forced or state.due <= now or is_stale
         if is_due and (forced or not rule.query or _claim_query(monitor, ledger, rule, stored_value)):
             has_notices |= _check(monitor, ledger, checker(), rule, state, stored_value, silences)
@@ -67,8 +73,9 @@ def evaluate(
     return soonest - now
 
 
-def _version(rule: Rule) -> str:
-    return blake2b(msgspec.json.encode(replace(rule, notify=[])), digest_size=6).hexdigest()
+def _version(monitor: Monitor, rule: Rule) -> str:
+    """The hash is keyed, so that nobody can use it to test a guess at one of the rule's URLs."""
+    return blake2b(msgspec.json.encode(rule), key=monitor.ledger.id.encode(), digest_size=6).hexdigest()
 
 
 def _claim_query(monitor: Monitor, ledger: AlertLedger, rule: Rule, stored_value: bytes) -> bool:
@@ -92,13 +99,22 @@ def _check(
 ) -> bool:
     """Check a rule and store its new state. Return whether that queued any notices."""
     now = checker.now
-    state = replace(state, checked=now, due=rule.next_check(now), version=_version(rule))
+    state = replace(
+        state, checked=now, due=rule.next_check(now), version=_version(monitor, rule), recovery=rule.recovery
+    )
     try:
         change = after_check(monitor.job, rule, state, checker.check(rule), silences, now)
     except ShardmillError as error:
         change = after_failure(state, str(error), now)
-    notices = {f"{now:017.6f} {index:02d} {rule.name}": notice for index, notice in enumerate(change.notices)}
-    return ledger.swap("states", rule.name, stored_value, change.state, change.history, notices) and bool(notices)
+    return _store(ledger, stored_value, change, now)
+
+
+def _store(ledger: AlertLedger, stored_value: bytes, change: Change, now: float, *, keep_state: bool = True) -> bool:
+    """Store a change unless another evaluator was first. Return whether that queued any notices."""
+    name, state = change.state.name, change.state if keep_state else None
+    # The ids sort by time. The random part keeps apart the notices of an edit and a check at the same moment.
+    notices = {f"{now:017.6f} {name} {index:02d} {uuid.uuid4().hex}": each for index, each in enumerate(change.notices)}
+    return ledger.swap("states", name, stored_value, state, change.history, notices) and bool(notices)
 
 
 @contextmanager

@@ -32,6 +32,8 @@ class Alert(Struct, frozen=True):
     """How many checks in a row have found the condition true."""
     notified: float | None = None
     silenced: bool = False
+    urls: list[str] = []
+    """Where it has been notified. They are the real URLs in Redis, and redacted in what `Alerts.states` returns."""
 
     @property
     def all_labels(self) -> Labels:
@@ -50,6 +52,8 @@ class RuleState(Struct, frozen=True):
     """Why the check failed, or why it could not fire, for example because there is no history to compare with."""
     version: str = ""
     """A hash of the rule that was checked, which shows when the rule has changed."""
+    recovery: bool = True
+    """The rule's setting, which is still needed once the rule has been deleted."""
 
 
 class Silence(Struct, frozen=True):
@@ -93,3 +97,5 @@ class Notice(Struct, frozen=True):
     attempts: int = 0
     due: float = 0
     error: str = ""
+    is_repeat: bool = False
+    """Whether the URL has been notified of one of these alerts before."""

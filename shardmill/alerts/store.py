@@ -75,7 +75,11 @@ class Alerts:
         for rule in effective_rules(stored):
             state = read_state(rule.name, states.get(rule.name, b""))
             alerts = [
-                replace(alert, silenced=is_silenced(silences, rule.name, alert.all_labels, now))
+                replace(
+                    alert,
+                    silenced=is_silenced(silences, rule.name, alert.all_labels, now),
+                    urls=list(map(self._redact, alert.urls)),
+                )
                 for alert in state.alerts
             ]
             found.append(replace(state, alerts=alerts) if rule.enabled else RuleState(rule.name, "paused"))

@@ -1,4 +1,4 @@
-"""How a check changes a rule's state, and the history entries and notices that result."""
+"""How a check or an edit changes a rule's state, and the history entries and notices that result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from shardmill.core.messages import count_of, excerpt
 from shardmill.job.units import seconds
 
 _ALERTS_PER_NOTICE = 10
+_Event = Literal["firing", "resolved"]
 
 
 @dataclass
@@ -39,44 +40,67 @@ def after_check(
         checks, was_firing = old.checks + 1 if old else 1, bool(old and old.status == "firing")
         status: Literal["firing", "pending"] = "firing" if was_firing or checks >= rule.consecutive else "pending"
         alert = Alert(finding.labels, status, *finding[1:], old.since if old else now, checks)
+        earlier_urls = old.urls if old else []
+        alert = replace(alert, urls=earlier_urls)
         if old and was_firing and old.severity == alert.severity:
             alert = replace(alert, notified=old.notified)
         elif status == "firing":
-            history.append(
-                HistoryEntry(now, rule.name, "firing", alert.title, alert.advice, alert.severity, alert.labels)
-            )
-        is_due = alert.notified is None or now - alert.notified >= seconds(rule.repeat)
-        if (
-            status == "firing"
-            and is_due
-            and rule.notify
-            and not is_silenced(silences, rule.name, alert.all_labels, now)
-        ):
-            alert = replace(alert, notified=now)
-            to_send.append(alert)
+            history.append(_entry(rule.name, "firing", alert, alert.advice, now))
+        if status == "firing" and rule.notify and not is_silenced(silences, rule.name, alert.all_labels, now):
+            is_due = alert.notified is None or now - alert.notified >= seconds(rule.repeat)
+            urls = list(dict.fromkeys(rule.notify))
+            to_send += [(url, alert) for url in urls if is_due or url not in earlier_urls]
+            alert = replace(alert, notified=now if is_due else alert.notified, urls=urls)
         alerts.append(alert)
     ended = [alert for alert in before.values() if alert.status == "firing"]
-    history += [HistoryEntry(now, rule.name, "resolved", each.title, "", each.severity, each.labels) for each in ended]
-    recovered = [alert for alert in ended if rule.recovery and alert.notified is not None]
-    notices = _notices(job, rule, "firing", to_send, now) + _notices(job, rule, "resolved", recovered, now)
+    history += [_entry(rule.name, "resolved", alert, "", now) for alert in ended]
+    recovered = [(url, alert) for alert in ended for url in alert.urls if rule.recovery]
+    notices = _notices(job, rule.name, "firing", to_send, now) + _notices(job, rule.name, "resolved", recovered, now)
     statuses = {alert.status for alert in alerts}
     overall: Status = "firing" if "firing" in statuses else "pending" if alerts else "inactive"
     return Change(replace(state, status=overall, alerts=alerts, note=outcome.note), history, notices)
 
 
+def after_edit(job: str, rule: Rule | None, state: RuleState, now: float) -> Change:
+    """Close alerts at the URLs that the rule no longer notifies, which is all of them if it is deleted or disabled."""
+    wanted = rule.notify if rule and rule.enabled else []
+    alerts = state.alerts
+    if rule:
+        # Earlier releases stored no URLs with an alert that they had notified.
+        alerts = [replace(each, urls=each.urls or rule.notify) if each.notified else each for each in alerts]
+        state = replace(state, recovery=rule.recovery)
+    closed = [(url, alert) for alert in alerts for url in alert.urls if url not in wanted and state.recovery]
+    if rule and rule.enabled:
+        reason, history = "The rule no longer notifies this address.", []
+    else:
+        reason = f"The rule was {'disabled' if rule else 'deleted'}."
+        history = [_entry(state.name, "resolved", each, reason, now) for each in alerts if each.status == "firing"]
+    kept = []
+    for alert in alerts:
+        urls = [url for url in alert.urls if url in wanted]
+        kept.append(replace(alert, urls=urls, notified=alert.notified if urls else None))
+    return Change(replace(state, alerts=kept), history, _notices(job, state.name, "resolved", closed, now, reason))
+
+
+def _entry(rule: str, event: _Event, alert: Alert, detail: str, now: float) -> HistoryEntry:
+    return HistoryEntry(now, rule, event, alert.title, detail, alert.severity, alert.labels)
+
+
 def _notices(
-    job: str, rule: Rule, status: Literal["firing", "resolved"], alerts: list[Alert], now: float
+    job: str, rule: str, status: _Event, addressed: list[tuple[str, Alert]], now: float, reason: str = ""
 ) -> list[Notice]:
-    """Return one notice for each URL, which covers all the alerts of this check."""
-    if not alerts:
-        return []
-    subject = excerpt(alerts[0].title, 150) if len(alerts) == 1 else count_of(len(alerts), "alert")
-    parts = [_describe(alert, status) for alert in alerts[:_ALERTS_PER_NOTICE]]
-    if more := alerts[_ALERTS_PER_NOTICE:]:
-        parts.append(f"And {len(more)} more: {'; '.join(excerpt(_labels_text(alert.labels), 60) for alert in more)}")
-    title, body = f"[{status}] {job}/{rule.name}: {subject}", "\n\n".join(parts)
-    labels = [alert.all_labels for alert in alerts]
-    return [Notice(now, rule.name, status, title, body, url, labels) for url in dict.fromkeys(rule.notify)]
+    """Return one notice for each URL, which covers all the alerts that are addressed to it."""
+    notices = []
+    for url in dict.fromkeys(url for url, _ in addressed):
+        alerts = [alert for to, alert in addressed if to == url]
+        subject = excerpt(alerts[0].title, 150) if len(alerts) == 1 else count_of(len(alerts), "alert")
+        parts = [_describe(alert, status) for alert in alerts[:_ALERTS_PER_NOTICE]]
+        if more := [excerpt(_labels_text(alert.labels), 60) for alert in alerts[_ALERTS_PER_NOTICE:]]:
+            parts.append(f"And {len(more)} more: {'; '.join(more)}")
+        title, body = f"[{status}] {job}/{rule}: {subject}", "\n\n".join(filter(None, [*parts, reason]))
+        labels, is_repeat = [alert.all_labels for alert in alerts], any(url in alert.urls for alert in alerts)
+        notices.append(Notice(now, rule, status, title, body, url, labels, is_repeat=is_repeat))
+    return notices
 
 
 def _describe(alert: Alert, status: str) -> str:

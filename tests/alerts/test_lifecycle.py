@@ -9,6 +9,7 @@ from shardmill.core.settings import BadSetting
 from shardmill.errors import InvalidInput
 from shardmill.ledger.alerts import AlertLedger
 from tests.monitoring.support import DAY, HOUR, MINUTE
+from tests.sinks.receiver import Receiver
 
 BY_SHARD = """* | select split_part("_etl_:connector_meta.task_name", '#', 2) as shard,
     sum("_etl_:connector_metrics.failed") as failed where "_etl_:connector_meta.action" = 'ingest' group by shard"""
@@ -186,3 +187,62 @@ def test_saved_rules_replace_built_in_ones_but_not_those_of_the_job_file(recorde
         save(notify=["json://127.0.0.1/${DATABASE_PASSWORD}"])
     with pytest.raises(InvalidInput, match="not a saved rule"):
         alerts.delete_rule("behind")
+
+
+def test_a_corrected_url_gets_the_alert_at_once_and_the_old_one_nothing_more(recorded, alerts, save, webhook):
+    with Receiver(lambda request: tried.append(request) or (404, b"")) as wrong:
+        tried = []
+        save(notify=[wrong.url], every="1h")
+        minutes(recorded, 600)
+        save(every="1h")
+        minutes(recorded, 600, 600)
+    assert (len(tried), kinds(webhook), alerts.unsent()) == (1, ["firing"], [])
+
+
+def test_an_added_url_gets_a_firing_alert_and_the_others_no_copy(recorded, save, webhook):
+    save()
+    minutes(recorded, 600)
+    save(notify=[webhook.url, f"{webhook.url}2"])
+    minutes(recorded, 600, 0)
+    assert list(zip(kinds(webhook), (path[-1] for path in webhook.paths), strict=True))[:2] == [
+        ("firing", "n"),
+        ("firing", "2"),
+    ]
+    assert kinds(webhook)[2:] == ["resolved"] * 2
+
+
+def test_a_deleted_rule_gives_up_what_it_could_not_send(recorded, alerts, save, webhook):
+    save()
+    webhook.status = 503
+    minutes(recorded, 600)
+    alerts.delete_rule("mine")
+    minutes(recorded, 600, 600)
+    assert (len(webhook.paths), alerts.unsent(), alerts.history()[0].event) == (1, [], "given up")
+
+
+@pytest.mark.parametrize("recovery", [True, False])
+@pytest.mark.parametrize("change", ["deleted", "disabled", "silenced"])
+def test_an_alert_that_was_sent_gets_its_recovery_whatever_becomes_of_the_rule(
+    recorded, alerts, save, webhook, change, recovery
+):
+    save(recovery=recovery)
+    minutes(recorded, 600)
+    {
+        "deleted": lambda: alerts.delete_rule("mine"),
+        "disabled": lambda: save(enabled=False, recovery=recovery),
+        "silenced": lambda: alerts.silence(DAY),
+    }[change]()
+    minutes(recorded, 600, 0, 0)
+    assert kinds(webhook) == ["firing", "resolved"][: 1 + recovery]
+    assert [entry.event for entry in alerts.history()].count("resolved") == 1
+
+
+def test_an_alert_that_was_stored_without_its_urls_is_not_sent_again_and_recovers(recorded, save, webhook):
+    save()
+    minutes(recorded, 600)
+    ledger = AlertLedger(recorded.client, "test")
+    stored = msgspec.json.decode(ledger.read("states")[0]["mine"])
+    del stored["recovery"], stored["alerts"][0]["urls"]
+    ledger.put("states", "mine", stored)
+    minutes(recorded, 600, 0)
+    assert kinds(webhook) == ["firing", "resolved"]
