@@ -33,7 +33,7 @@ def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
     present, totals = monitor.status(), monitor.counters()
     overview = monitor.overview(present)
     if isinstance(job, str):
-        targets, dead_letters = list(spec.targets) if (spec := monitor.spec()) else [], None
+        targets, dead_letters = monitor.target_names(), None
     else:
         ledger.collect_letters(store := DeadLetterStore(job.state_folder))
         dead_letters = store.count()

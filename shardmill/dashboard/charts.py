@@ -29,6 +29,7 @@ class Chart:
     span: tuple[float, float] | None = None
     note: str = ""
     always_show_legend: bool = False
+    empty_text: str = "No events in this range"
 
 
 def chart_of_result(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Chart | None:

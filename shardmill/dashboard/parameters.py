@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from shardmill.errors import InvalidInput
 from shardmill.job.units import moment, seconds
+from shardmill.ledger.history import KEPT_SECONDS
 
 RANGES = ("1h", "6h", "12h", "1d", "2d", "4d", "7d", "14d", "30d")
 _DEFAULT_RANGE = "1h"
@@ -22,6 +23,12 @@ class TimeRange:
     end: float
     name: str | None
     """Such as `6h` for a range that ends now, and None for one with fixed ends."""
+    is_shortened: bool = False
+
+    def shortened(self) -> "TimeRange":
+        """Return the range, or its last 31 days if it is longer than figures are kept."""
+        end = min(self.end, max(time.time(), self.start + KEPT_SECONDS))
+        return TimeRange(end - KEPT_SECONDS, end, None, True) if self.end - self.start > KEPT_SECONDS else self
 
 
 def parse_time_range(params: Mapping[str, str]) -> TimeRange:

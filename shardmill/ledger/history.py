@@ -111,8 +111,9 @@ class History:
 
 
 def added_up(steps: Steps) -> Counter[str]:
-    """Sum the figures of all steps. The sums of peak values mean nothing."""
+    """Sum the counts of all steps, and keep the highest of each peak value."""
     total: Counter[str] = Counter()
     for figures in steps.values():
-        total.update(figures)
+        for name, amount in figures.items():
+            total[name] = max(total[name], amount) if name.startswith("max:") else total[name] + amount
     return total

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import cache
 
 from shardmill.job.spec import Spec
-from shardmill.ledger.history import CATCH_UP, DAY, DETAIL_SECONDS, HALF_HOUR, MINUTE, Group, History, added_up
+from shardmill.ledger.history import CATCH_UP, DAY, DETAIL_SECONDS, MINUTE, Group, History, Steps, added_up
 from shardmill.monitoring.figures import ExceptionGroup, Sample
 from shardmill.monitoring.job_status import JobStatus
+from shardmill.monitoring.spans import Span, detail_spans, whole_minutes
 
 NOW_SECONDS = 5
 """A range that ended within this many seconds is treated as ending now."""
@@ -17,17 +18,20 @@ _KIND = re.compile(r"(?:^|(?:target '[^']*'|source|declines): )([A-Z][a-z]+[A-Za
 def read_exceptions(
     history: History, status: JobStatus, start: float, end: float, spec_of: Callable[[str], Spec | None]
 ) -> list[ExceptionGroup]:
-    period = MINUTE if end - start <= DAY + MINUTE and start >= status.now - DETAIL_SECONDS else HALF_HOUR
-    steps = history.errors(start, end, period)
+    is_by_minute = end - start <= DAY + MINUTE and start >= status.now - DETAIL_SECONDS
+    steps: Steps = {}
+    last: dict[str, int] = {}
+    for span in [Span(*whole_minutes(start, end), MINUTE)] if is_by_minute else detail_spans(start, end, status.now):
+        steps |= (part := history.errors(*span))
+        last |= {id: time + span.period for time, ids in part.items() for id in ids}
     counts = added_up(steps)
-    last = {id: time for time, found in steps.items() for id in found}
     first = {id: time for time, found in reversed(steps.items()) for id in found}
     ongoing = ongoing_groups(status) if end >= status.now - NOW_SECONDS else {}
     groups = history.groups(list(counts)) | ongoing
     samples, spec_of = history.samples(list(groups)), cache(spec_of)
     found = []
     for id, (newest, version) in groups.items():
-        time = newest.time if id in ongoing else min(newest.time, last[id] + period)
+        time = newest.time if id in ongoing else min(newest.time, last[id])
         if time < start:
             continue
         spec = spec_of(version) if newest.line else None

@@ -64,7 +64,7 @@ class Totals(Struct, frozen=True):
 
 class Series(Struct, frozen=True):
     start: int
-    """The range that was asked for, widened to whole steps."""
+    """The range that was asked for, widened to whole minutes. The first and last step count only what lies in it."""
     end: int
     step: int
     times: list[int]
@@ -72,6 +72,9 @@ class Series(Struct, frozen=True):
     values: dict[str, list[float | None]]
     """For each of `FIGURES`, a value for each time. None means unknown, as a latency is without deliveries."""
     totals: Totals
+    detail_start: int
+    """The part of the range that deliveries per target and exceptions cover. Old ones are kept by the half hour."""
+    detail_end: int
 
 
 class Backfill(Struct, frozen=True):
@@ -126,7 +129,8 @@ class ShardFigures(Struct, frozen=True):
 
 class Shards(Struct, frozen=True):
     start: int
-    """When the counts begin. It is later than requested if older figures per shard are no longer kept."""
+    """The part of the range that the counts cover. It leaves out a part of an hour whose minutes are no longer kept."""
+    end: int
     count: int
     active: int
     """How many had events in the range."""

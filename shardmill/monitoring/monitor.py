@@ -74,7 +74,7 @@ class Monitor:
             state=status.state,
             followed=any(host.live.follow for host in status.hosts),
             paused=status.paused,
-            totals=totals_of(self.counters()),
+            totals=totals_of(self.counters(), self.target_names()),
             rates={name: round(last_two[name] / (now - minute + MINUTE), 1) for name in _RATES},
             latencies={kind: metrics.percentiles(latencies, kind) for kind in ("system", "total")},
             lag_seconds=status.lag_seconds,
@@ -98,7 +98,7 @@ class Monitor:
 
     def series(self, start: float, end: float) -> Series:
         """Return every figure as a series of at most about 370 steps, and the totals of the range."""
-        return read_series(self.history, self.status(), *_checked_range(start, end))
+        return read_series(self.history, self.status(), *_checked_range(start, end), self.target_names())
 
     def shards(self, start: float, end: float, limit: int = 100) -> Shards:
         return read_shards(self.history, self.status(), *_checked_range(start, end), limit)
@@ -110,6 +110,9 @@ class Monitor:
     def exceptions(self, start: float, end: float) -> list[ExceptionGroup]:
         """Return the groups in order: ongoing ones first, then errors before warnings, then the newest first."""
         return read_exceptions(self.history, self.status(), *_checked_range(start, end), self.spec)
+
+    def target_names(self) -> list[str]:
+        return list(spec.targets) if (spec := self.spec()) else []
 
     def spec(self, version: str = "") -> Spec | None:
         """Return the script, source and targets of a version of the job.

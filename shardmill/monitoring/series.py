@@ -1,15 +1,15 @@
 """Turns recorded counters into the figures of a time range."""
 
-import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from shardmill.ledger.history import CATCH_UP, DAY, DETAIL_SECONDS, HALF_HOUR, HOUR, MINUTE, History, added_up
+from shardmill.ledger.history import CATCH_UP, DAY, DETAIL_SECONDS, HALF_HOUR, HOUR, MINUTE, History, Steps, added_up
 from shardmill.ledger.metrics import percentiles, with_prefix
 from shardmill.monitoring.figures import FIGURES, Series, Totals
 from shardmill.monitoring.job_status import JobStatus
+from shardmill.monitoring.spans import covered, detail_spans, split, whole_minutes
 
 _STEPS = {6 * HOUR: MINUTE, 12 * HOUR: 2 * MINUTE, DAY: 5 * MINUTE, 7 * DAY: HALF_HOUR, 14 * DAY: HOUR}
 """The step of a series, by the longest range for which that step is used."""
@@ -18,37 +18,47 @@ _RATES = ("ingest", "deliver", "failed", "dropped", "bytes_read", "bytes_written
 Values = dict[str, float | None]
 
 
-def read_series(history: History, status: JobStatus, start: float, end: float) -> Series:
+def read_series(history: History, status: JobStatus, start: float, end: float, targets: Iterable[str]) -> Series:
     step = next((step for longest, step in _STEPS.items() if end - start <= longest + MINUTE), 2 * HOUR)
     lacks_detail = step < HALF_HOUR and start < status.now - DETAIL_SECONDS + step
-    whole = math.lcm(step, HALF_HOUR) if lacks_detail else step
-    first, last = int(start // whole) * whole, math.ceil(end / whole) * whole
+    first, last = whole_minutes(start, end)
     if step >= HALF_HOUR:
         steps = details = history.half_hours(first, last, step)
     else:
         steps = history.minutes(first, last, step, detail=not lacks_detail)
         details = history.half_hours(first, last) if lacks_detail else steps
-    times = [time for time in range(first, last, step) if time <= status.now]
+    times = [time for time in range(first - first % step, last, step) if time <= status.now]
     absences = [absence for absence in producer_absences(history, status) if absence[1] > first and absence[0] < last]
     points = []
     for time in times:
-        counts = steps.get(time, Counter())
+        since, until = max(time, first), min(time + step, last)
+        counts = steps.get(time, Counter()) if until - since == step else added_up(history.minutes(since, until))
         # A step that has just begun has one batch or none, so divide by at least 10 s to avoid a false peak.
-        point = values_of(counts, max(10, min(step, status.now - time)))
+        point = values_of(counts, max(10, min(until, status.now) - since))
         if counts["ingest"]:
             point |= latencies_of(details.get(time - time % HALF_HOUR if lacks_detail else time, {}))
-        add_unrecorded_lag(point, status, absences, time, time + step)
+        add_unrecorded_lag(point, status, absences, since, until)
         points.append(point)
     values = {name: [point.get(name) for point in points] for name in FIGURES}
-    return Series(first, last, step, times, values, totals_of(added_up(details)))
+    totals = totals_of(_counts_between(history, first, last, status.now), targets)
+    return Series(first, last, step, times, values, totals, *covered(detail_spans(first, last, status.now), first))
+
+
+def _counts_between(history: History, start: int, end: int, now: float) -> Counter[str]:
+    steps: Steps = {}
+    detailed = detail_spans(start, end, now)
+    for span in split(start, end, now, HALF_HOUR, lambda _: True):
+        if span.period == MINUTE:
+            steps |= history.minutes(span.start, span.end, detail=span in detailed)
+        else:
+            steps |= history.half_hours(span.start, span.end)
+    return added_up(steps)
 
 
 def value_during(history: History, status: JobStatus, figure: str, seconds: float) -> float | None:
     """Return one figure over the last `seconds`. The period is extended back to a whole minute."""
     start, end = int((status.now - seconds) // MINUTE) * MINUTE, int(status.now) + 1
-    steps = history.minutes(start, end, detail=figure.startswith(("system", "total")))
-    counts = added_up(steps)
-    counts[f"max:{figure}"] = max((step[f"max:{figure}"] for step in steps.values()), default=0)
+    counts = added_up(history.minutes(start, end, detail=figure.startswith(("system", "total"))))
     point = values_of(counts, status.now - start) | latencies_of(counts)
     add_unrecorded_lag(point, status, producer_absences(history, status), start, end)
     return point[figure]
@@ -71,12 +81,13 @@ def latencies_of(counts: Mapping[str, int]) -> Values:
     }
 
 
-def totals_of(counts: Counter[str]) -> Totals:
+def totals_of(counts: Counter[str], targets: Iterable[str]) -> Totals:
+    """Each of `targets` is listed even if it has had no events."""
     counts = counts + Counter(with_prefix(counts, CATCH_UP))
-    targets = dict(sorted(with_prefix(counts, "target:").items()))
+    by_target = dict(sorted((dict.fromkeys(targets, 0) | with_prefix(counts, "target:")).items()))
     return msgspec.convert(
         {name: counts[name] for name in Totals.__struct_fields__}
-        | {"delivery_ratio": _ratio(counts), "targets": targets},
+        | {"delivery_ratio": _ratio(counts), "targets": by_target},
         Totals,
     )
 

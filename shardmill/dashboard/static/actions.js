@@ -53,9 +53,10 @@ function bodyOf(form) {
   return Object.fromEntries(filled.map((input) => [input.name, valueOf(input)]));
 }
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", ({ target, detail: clicks }) => {
   const button = target.closest("button[data-call]");
-  if (button) perform(button, button, JSON.parse(button.dataset.body ?? "{}"));
+  // By the second click of a double click, the button may have become its opposite, as Pause becomes Resume.
+  if (button && clicks < 2) perform(button, button, JSON.parse(button.dataset.body ?? "{}"));
 });
 
 document.addEventListener("submit", (event) => {

@@ -78,7 +78,7 @@ function layout(chart, colours) {
     barcornerradius: 2,
     annotations: values.some((value) => value !== null)
       ? []
-      : [{ text: "No events in this range", showarrow: false, xref: "paper", yref: "paper", y: 0.7, font: { size: 13 } }],
+      : [{ text: chart.empty_text, showarrow: false, xref: "paper", yref: "paper", y: 0.7, font: { size: 13 } }],
     yaxis: { ...axis, ...ticks(least, most, chart.unit), ticklabelstandoff: 6 },
     xaxis: {
       ...axis,

@@ -52,8 +52,9 @@ _THROUGHPUT = {
 }
 
 
-def _graphs(throughput: str) -> dict[str, Graph]:
+def _graphs(throughput: str, *, has_catch_up: bool) -> dict[str, Graph]:
     rates = {"ingest": ("ingest", "accent"), "deliver": ("deliver", "good"), "failed": ("failed", "bad")}
+    rates |= {"catch_up": ("backfills", "violet")} if has_catch_up else {}
     throughput_lines = _THROUGHPUT[throughput]
     return {
         "rate": Graph("Processing rate", "Events a second", rates, "failed"),
@@ -88,17 +89,23 @@ def jobs_page(context: RequestContext) -> Response:
 
 
 def overview_page(context: RequestContext) -> Response:
-    span, monitor = parse_time_range(context.params), context.job.monitor
+    span, monitor = parse_time_range(context.params).shortened(), context.job.monitor
     throughput = choice(context.params, "throughput", _THROUGHPUT)
     with ThreadPoolExecutor(1) as pool:  # One thread computes while the other waits for Redis.
         shards = pool.submit(monitor.shards, span.start, span.end, limit=5)
         series = monitor.series(span.start, span.end)
-    graphs = []
-    for id, graph in _graphs(throughput).items():
+    graphs, has_catch_up = [], any(series.values["catch_up"])
+    empty_text = "Backfills and replays are not in this graph" if has_catch_up else Chart.empty_text
+    for id, graph in _graphs(throughput, has_catch_up=has_catch_up).items():
         lines = [ChartSeries(name, series.values[figure], colour) for figure, (name, colour) in graph.lines.items()]
         unit = FIGURES[graph.alert_figure].unit
         chart = Chart(
-            series.times, lines, _UNITS.get(unit, unit), bars=unit == "events", span=_axis(span, series.times)
+            series.times,
+            lines,
+            _UNITS.get(unit, unit),
+            bars=unit == "events",
+            span=_axis(span, series.times),
+            empty_text=empty_text,
         )
         graphs.append((id, graph, chart))
     return render(
@@ -108,6 +115,7 @@ def overview_page(context: RequestContext) -> Response:
         span=span,
         now=monitor.overview(),
         totals=series.totals,
+        detail=(series.detail_start, series.detail_end),
         graphs=graphs,
         throughput=throughput,
         shards=shards.result(),
@@ -118,7 +126,7 @@ def overview_page(context: RequestContext) -> Response:
 
 
 def shards_page(context: RequestContext) -> Response:
-    span = parse_time_range(context.params)
+    span = parse_time_range(context.params).shortened()
     shards, page = _shards(context, span, 25)
     lags = context.job.monitor.shard_lags(span.start, span.end, limit=7)
     folder = "".join(os.path.commonprefix(list(lags.values)).rpartition("/")[:2])  # noqa: RUF071
@@ -144,7 +152,7 @@ def get_series(context: RequestContext) -> object:
 
 def get_shards(context: RequestContext) -> object:
     shards, page = _shards(context, parse_time_range(context.params), 100)
-    return {"start": shards.start, "active": shards.active, **vars(page)}
+    return {"start": shards.start, "end": shards.end, "active": shards.active, **vars(page)}
 
 
 def get_shard_lags(context: RequestContext) -> object:
