@@ -27,7 +27,7 @@ from shardmill.errors import Unavailable
 from shardmill.job.spec import Spec
 from shardmill.ledger.lane import Lane
 from shardmill.ledger.metrics import Incident, Report
-from shardmill.ledger.sampling import Sampler
+from shardmill.ledger.sampling import Sampler, largest_sizes
 from shardmill.ledger.views import OpenBatch, View
 from sinks import build_targets
 
@@ -186,6 +186,7 @@ class Producer:
             "hostname": socket.gethostname(),
             "follow": self._options.follow,
             "backlog": backlog.size,
+            "sizes": largest_sizes(self._lane, backlog.unread),
             "oldest": backlog.oldest,
             "finished": self.progress.is_complete,
             "stopping": self._stop_asked,

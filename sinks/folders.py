@@ -12,12 +12,18 @@ from sinks.protocol import Placement
 def check_folder(path: str, placement: Placement) -> Path:
     """Return the folder, or raise `Unavailable` if it can be neither written to nor created."""
     folder = resolve_path(path, placement.job_folder)
-    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
-    if not os.path.isdir(nearest):
-        raise Unavailable(f"{nearest} is not a folder")
+    nearest = _nearest_folder(folder)
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise Unavailable(f"this user may not write to {nearest}")
     return folder
+
+
+def _nearest_folder(folder: Path) -> Path:
+    """Return the folder or its nearest parent that exists, or raise `Unavailable` if that is not a folder."""
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if not os.path.isdir(nearest):
+        raise Unavailable(f"{nearest} is not a folder")
+    return nearest
 
 
 def prepare_folder(path: str, placement: Placement) -> Path:
@@ -34,6 +40,7 @@ def shared_folder(path: str, placement: Placement) -> Path:
     """Return the folder. Raise `MissingDependency` if it lacks the marker, as when a shared disk is not mounted."""
     folder = resolve_path(path, placement.job_folder)
     if not (folder / placement.marker).exists():
+        _nearest_folder(folder)  # A file in the folder's place is the target's fault, not this worker's.
         raise MissingDependency(
             f"{folder} is not the folder that the producer sees, or the producer could not create it"
         )

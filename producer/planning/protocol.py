@@ -15,6 +15,8 @@ class Backlog:
     oldest: float | None = None
     waiting: dict[str, float] = field(default_factory=dict)
     """When each shard's oldest unplanned bytes arrived, by shard id."""
+    unread: dict[str, int] = field(default_factory=dict)
+    """How many bytes of each shard have not been cut yet, by shard id."""
     problems: dict[str, None] = field(default_factory=dict)
     """One message for each shard that cannot be read. It is a dict to keep them in order without repeats."""
     unfinished: dict[str, int] = field(default_factory=dict)

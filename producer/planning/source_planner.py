@@ -334,6 +334,7 @@ class SourcePlanner:
         now, backlog, waiting = time.time(), self.backlog, self._waiting
         waiting.measure()
         backlog.waiting = waiting.since | {piece.shard: min(now, piece.arrived) for piece in self._pending.pieces[::-1]}
+        backlog.unread = waiting.unread
         backlog.size = sum(waiting.unread.values()) + self._pending.size
         backlog.oldest = min(backlog.waiting.values(), default=None)
         backlog.unfinished = self._unfinished()

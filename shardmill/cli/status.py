@@ -24,6 +24,7 @@ def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
         return summarise(name, targets, Counter()) | {
             "state": "new",
             "advice": "",
+            "backlog_is_known": False,
             "rates": dict.fromkeys(_RATES, 0),
             "latencies": {kind: metrics.percentiles({}, kind) for kind in ("system", "total")},
             **dict.fromkeys((*_FIGURES, "dead_letters"), 0),
@@ -43,6 +44,7 @@ def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
         "read_by_minute": _read_by_minute(monitor, present.now),
         "latencies": overview.latencies,
         **{name: getattr(overview, name) for name in _FIGURES},
+        "backlog_is_known": overview.backlog_is_known,
         "dead_letters": dead_letters,
         "problems": overview.problems,
         "misses": misses(totals, metrics.incidents(ledger.client, ledger.keys)),
@@ -65,7 +67,7 @@ def read_jobs(client: Client) -> list[dict[str, Any]]:
         overview = monitor.overview(present := monitor.status())
         hosts = {lane.hostname for host in present.hosts for lane in host.lanes.values() if lane.hostname}
         totals = {figure: getattr(overview.totals, figure) for figure in _RATES}
-        figures = {figure: getattr(overview, figure) for figure in ("backlog_bytes", "lag_seconds")}
+        figures = {figure: getattr(overview, figure) for figure in ("backlog_bytes", "backlog_is_known", "lag_seconds")}
         state = overview.state if present.hosts else "new"
         rows.append({"job": name, "state": state, "hosts": sorted(hosts), **totals, **figures})
     return rows

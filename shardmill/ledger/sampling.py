@@ -16,6 +16,7 @@ _TREND_SECONDS = 60
 _NOTEWORTHY_SECONDS = 2
 """A shorter wait is just a batch filling up. The batch's commit reports it, so it is not sampled."""
 _REPORTED_SHARDS = 100
+_REPORTED_SIZES = 1000
 _SAMPLED_SHARDS = 2000
 
 
@@ -88,6 +89,19 @@ class Sampler:
 
     def _record(self, report: Report) -> None:
         metrics.record(self._lane.job.client, self._lane.job.keys, self._lane.name, report)
+
+
+def largest_sizes(lane: Lane, unread: Mapping[str, int]) -> dict[str, int]:
+    """Return the current `Shard.size` of the shards that have most unread bytes, by id.
+
+    The ledger learns a shard's size only when it is cut, which does not happen while the job is paused or held.
+    """
+    sizes = {}
+    for id in heapq.nlargest(_REPORTED_SIZES, unread, key=unread.__getitem__):
+        if shard := lane.shards.get(id):
+            is_of_messages = shard.layout and shard.layout.messages
+            sizes[id] = unread[id] + (0 if is_of_messages else shard.cursors.get(lane.name, 0))
+    return sizes
 
 
 def held_incidents(batches: Iterable[OpenBatch], now: float) -> list[Incident]:

@@ -105,6 +105,7 @@ class LaneReport(msgspec.Struct, frozen=True):
     finished: bool = False
     stopping: bool = True
     backlog: int = 0
+    sizes: dict[str, int] = {}
     oldest: float | None = None
     trend: float = 0
     waiting: dict[str, float] = {}

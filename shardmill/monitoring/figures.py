@@ -96,19 +96,24 @@ class Overview(Struct, frozen=True):
     state: State
     followed: bool
     paused: bool
+    is_moving: bool
+    """Whether the live job is running and nothing blocks it."""
     totals: Totals
     """Since the job's first run."""
     rates: dict[str, float]
-    """`ingest`, `deliver`, `failed`, `bytes_read` and `bytes_written` per second, over the last one to two minutes."""
+    """`ingest`, `deliver`, `failed`, `bytes_read` and `bytes_written` per second, over the last one to two minutes.
+    They are 0 unless `is_moving`."""
     latencies: dict[str, Percentiles]
     """The `system` and `total` latencies over the last five minutes."""
     lag_seconds: float
     freshness_seconds: float
     backlog_bytes: int
+    backlog_is_known: bool
+    """If not, nothing sees the source, and the backlog and lag are only the least that they can be."""
     backlog_trend: float
     """Bytes a second by which the backlog grows; negative if it shrinks."""
     catch_up_seconds: float | None
-    """None if the backlog is not shrinking."""
+    """None if the backlog is not shrinking, or not known."""
     open_batches: int
     workers: int
     """The number of worker processes, which all jobs in this Redis share."""
@@ -136,6 +141,7 @@ class Shards(Struct, frozen=True):
     """How many had events in the range."""
     shards: list[ShardFigures]
     """Those furthest behind first, then the busiest."""
+    backlog_is_known: bool
 
 
 class ShardLags(Struct, frozen=True):

@@ -7,6 +7,8 @@ from collections import Counter
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import replace
+
 from shardmill.batch import LIVE, REPLAY, Batch, Piece
 from shardmill.ledger import views
 from shardmill.ledger.job import JobLedger
@@ -75,7 +77,8 @@ class HostStatus:
             checkpoint = checkpoints[shard.id]
             lag = _age(self._now, [arrived.get(shard.id), self.live.waiting.get(shard.id), self.source_unseen_since])
             row = {"id": shard.id, "name": shard.name, "host": self.live.hostname, "checkpoint": checkpoint}
-            rows.append(row | {"backlog_bytes": shard.backlog_bytes(checkpoint), "lag_seconds": lag})
+            current = replace(shard, size=max(shard.size, self.live.sizes.get(shard.id, 0)))
+            rows.append(row | {"backlog_bytes": current.backlog_bytes(checkpoint), "lag_seconds": lag})
         return rows
 
     def backfills(self) -> list[Backfill]:
@@ -115,10 +118,36 @@ class JobStatus:
             return "paused"
         if any(host.dead_since for host in self.hosts):
             return "dead"
+        if self._live_is_stopped:
+            return "stopped"
         if any(host.is_owned(lane) for host in self.hosts for lane in host.lanes.values()):
             held = kinds & {"unavailable", "unequipped"} or any(host.source_error for host in self.hosts)
             return "held" if held else "running"
-        return "stopped" if self.batches or not all(host.live.finished for host in self.hosts) else "idle"
+        return "stopped" if self.batches else "idle"
+
+    @property
+    def _live_is_stopped(self) -> bool:
+        """A backfill or replay may be running all the same."""
+        return not self._live_is_owned and not all(host.live.finished for host in self.hosts)
+
+    @property
+    def _live_is_owned(self) -> bool:
+        return any(host.is_owned(host.live) for host in self.hosts)
+
+    @property
+    def is_moving(self) -> bool:
+        """Whether the live job is running and nothing blocks it."""
+        return self._live_is_owned and self.state in ("running", "held") and not self._live_is_held
+
+    @property
+    def _live_is_held(self) -> bool:
+        is_held = any(state.is_held for state in self.batches if state.lane == LIVE)
+        return is_held or any(host.source_error for host in self.hosts)
+
+    @property
+    def backlog_is_known(self) -> bool:
+        """False if a job that has not finished cannot see its source, so that more may be waiting there."""
+        return not (self._live_is_stopped or any(host.source_unseen_since for host in self.hosts))
 
     @property
     def freshness_seconds(self) -> float:

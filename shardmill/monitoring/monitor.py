@@ -74,12 +74,14 @@ class Monitor:
             state=status.state,
             followed=any(host.live.follow for host in status.hosts),
             paused=status.paused,
+            is_moving=status.is_moving,
             totals=totals_of(self.counters(), self.target_names()),
-            rates={name: round(last_two[name] / (now - minute + MINUTE), 1) for name in _RATES},
+            rates=_rates(status, last_two, now - minute + MINUTE),
             latencies={kind: metrics.percentiles(latencies, kind) for kind in ("system", "total")},
             lag_seconds=status.lag_seconds,
             freshness_seconds=status.freshness_seconds,
             backlog_bytes=backlog,
+            backlog_is_known=status.backlog_is_known,
             backlog_trend=trend,
             catch_up_seconds=_catch_up_seconds(status),
             open_batches=len(status.batches) + sum(host.view.parked.count for host in status.hosts),
@@ -129,9 +131,15 @@ class Monitor:
         return None
 
 
+def _rates(status: JobStatus, counts: Counter[str], seconds: float) -> dict[str, float]:
+    """The last minutes' counts say nothing about the present once the job has stopped moving."""
+    return {name: round(counts[name] / seconds, 1) if status.is_moving else 0 for name in _RATES}
+
+
 def _catch_up_seconds(status: JobStatus) -> float | None:
-    keeps_up = status.state == "running" and status.lag_seconds < _KEEPING_UP_SECONDS
-    if keeps_up or not (status.backlog_bytes or status.lag_seconds):
+    if not status.is_moving:
+        return 0 if status.state != "paused" and status.backlog_is_known and not status.backlog_bytes else None
+    if status.lag_seconds < _KEEPING_UP_SECONDS:
         return 0
     return round(status.backlog_bytes / -status.backlog_trend, 1) if status.backlog_trend < 0 else None
 

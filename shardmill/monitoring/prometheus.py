@@ -33,6 +33,7 @@ _GAUGES = {
     "lag_seconds": "How long the oldest event that is not yet delivered has waited.",
     "freshness_seconds": "How long ago the oldest event in progress arrived.",
     "backlog_bytes": "Bytes that the live job has yet to deliver.",
+    "backlog_is_known": "0 while nothing sees the source, so that the backlog and lag may be higher than reported.",
     "open_batches": "Batches that are planned and not yet committed.",
 }
 

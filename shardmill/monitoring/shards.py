@@ -35,7 +35,7 @@ def read_shards(history: History, status: JobStatus, start: float, end: float, l
     ]
     shown = heapq.nsmallest(limit, rows, key=lambda row: (-int(row.lag_seconds), -row.ingest, row.name))
     first, last = covered(spans, whole_minutes(start, end)[0])
-    return Shards(first, last, len(rows), sum(row.ingest > 0 for row in rows), shown)
+    return Shards(first, last, len(rows), sum(row.ingest > 0 for row in rows), shown, status.backlog_is_known)
 
 
 def read_shard_lags(history: History, status: JobStatus, start: float, end: float, limit: int) -> ShardLags:

@@ -26,7 +26,9 @@ def print_jobs(jobs: list[dict[str, Any]]) -> None:
     rows = [["JOB", "STATE", "READ", "DELIVERED", "FAILED", "WAITING", "LAG", "HOSTS"]]
     for job in jobs:
         counts = [f"{job[name]:,}" for name in ("ingest", "deliver", "failed")]
-        behind = [size_of(job["backlog_bytes"]), duration_of(job["lag_seconds"])]
+        is_known = job["backlog_is_known"]
+        lag = duration_of(job["lag_seconds"]) if is_known or job["lag_seconds"] else "unknown"
+        behind = [size_of(job["backlog_bytes"]) if is_known else "unknown", lag]
         hosts = ", ".join(job["hosts"]) if len(job["hosts"]) <= _SHOWN_HOSTS else count_of(len(job["hosts"]), "host")
         rows.append([job["job"], job["state"], *counts, *behind, printable(hosts)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -74,6 +76,8 @@ def _lines(status: dict[str, Any]) -> list[str]:
         lines.append(f"Waiting: {waiting}; {status['open_batches']} open batches")
     elif status["lag_seconds"]:
         lines.append(f"Lag: {duration_of(status['lag_seconds'])}")
+    if not status["backlog_is_known"] and status["state"] != "new":
+        lines.append("What has arrived since the source was last checked is not known")
     if status["workers"]:
         lines.append(f"Worker processes: {status['workers']}")
     if status["dead_letters"]:

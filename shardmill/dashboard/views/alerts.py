@@ -129,7 +129,7 @@ def _rule_in_path(context: RequestContext) -> ListedRule:
 
 def _suggested_rule(context: RequestContext, figure: str) -> Rule:
     """A rule whose threshold lies a little outside the values that the graph showed."""
-    span = parse_time_range(context.params)
+    span = parse_time_range(context.params).shortened()
     seen = [value for value in context.job.monitor.series(span.start, span.end).values[figure] if value]
     name = FIGURES[figure].title.replace(",", "")
     if figure in _BAD_WHEN_LOW:

@@ -32,7 +32,7 @@ class DeadLetterRow(msgspec.Struct, frozen=True):
 
 
 def failures_page(context: RequestContext) -> Response:
-    span, job = parse_time_range(context.params), context.job
+    span, job = parse_time_range(context.params).shortened(), context.job
     groups = page_of({"page": context.params.get("groups", "")}, _exceptions(job, span), 15)
     folder_error = job.folder_error
     letters = None if folder_error else _dead_letters(context, 10)

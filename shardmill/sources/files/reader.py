@@ -26,7 +26,7 @@ from shardmill.sources.files.continuations import is_undecided
 from shardmill.sources.files.endings import Endings, first_line
 from shardmill.sources.files.identity.marks import FileMark
 from shardmill.sources.files.last_line import SETTLE_SECONDS
-from shardmill.sources.files.listing import Listing
+from shardmill.sources.files.listing import Listing, printable
 from shardmill.sources.files.open_files import OpenFiles
 from shardmill.sources.files.pieces import FileReference, edges_checksum, row_groups_checksum
 from shardmill.sources.files.skipping import skip_records
@@ -87,6 +87,10 @@ class FileReader:
         if not tracked or tracked.is_set_aside or (wait and wait.cursor == cursor):
             return 0
         return max(0 if tracked.exact else 1, tracked.length - cursor)
+
+    def partial_outage(self) -> str:
+        folders = self._listing.selection.vanished_folders() if self._reading.follow else []
+        return f"Missing store: the folder {printable(folders[0])} has vanished" if folders else ""
 
     def unfinished(self) -> dict[str, int]:
         return {wait.name: max(1, wait.tracked.length - wait.cursor) for wait in self._waits.values()}

@@ -25,6 +25,8 @@ class PathSelection:
         self._own_files = {str(path) for path in reading.own_files}
         self.names_in: dict[str, list[str]] = {}
         """For each folder in which files are selected, the globs for their names. `walk` finds them."""
+        self._top_folders: dict[str, str] = {}
+        """By pattern, the deepest folder that it names without a wildcard and that has been seen to exist."""
 
     def walk(self, subfolders: Subfolders) -> None:
         self.names_in = defaultdict(list)
@@ -52,6 +54,15 @@ class PathSelection:
             fnmatchcase(os.path.basename(path), pattern) or fnmatchcase(path, os.path.join("*", pattern))
             for pattern in self._exclude
         )
+
+    def vanished_folders(self) -> list[str]:
+        """Return the patterns' top folders if an earlier call saw them and all are gone now."""
+        for pattern in self._patterns:
+            fixed = self._absolute(os.path.join("", *takewhile(is_literal, PurePath(pattern).parts)))
+            if top := next(filter(os.path.isdir, (fixed, os.path.dirname(fixed))), None):
+                self._top_folders[pattern] = max(top, self._top_folders.get(pattern, ""), key=len)
+        folders = sorted(set(self._top_folders.values()))
+        return [] if any(map(os.path.isdir, folders)) else folders
 
     def pipes(self) -> list[str]:
         """Paths that name something other than a file or folder. A glob passes over those."""
