@@ -34,6 +34,8 @@ def post(url: str, title: str, message: str, kind: str) -> None:
                 raise ShardmillError(f"the service refused it with the error code {code}")
     except requests.TooManyRedirects:
         raise ShardmillError("the service redirects the request too many times") from None
+    except requests.exceptions.SSLError:
+        raise ShardmillError("the service's certificate is not trusted, or TLS failed") from None
     except ValueError:  # The library's messages quote the URL, so none of them is passed on.
         raise ShardmillError("this is not a URL that can be used") from None
     except OSError:
