@@ -3,6 +3,7 @@
 import math
 import re
 
+from shardmill.alerts.rules import Rule
 from shardmill.core.messages import count_of, excerpt, size_of
 from shardmill.monitoring import ExceptionGroup, Overview
 from shardmill.monitoring.exceptions import kind_of
@@ -11,7 +12,7 @@ from shardmill.monitoring.formatting import duration_of
 _BEHIND_SECONDS = 10
 _ACCEPTABLE_WAIT_SECONDS = 900
 _HEADROOM = 1.2
-"""Recomfix 20% more workers than the incoming data needs, because otherwise the backlog would never shrink."""
+"""Recommend 20% more workers than the incoming data needs, because otherwise the backlog would never shrink."""
 _CREDENTIAL = re.compile("Unauthorized|InvalidAccessKeyId|SignatureNotMatch|Forbidden|AccessDenied")
 _MISSING = re.compile("NotExist|NoSuch|NotFound|Missing")
 _EVENTS_WAIT = "Events wait until then, and are delivered afterwards."
@@ -34,11 +35,21 @@ def advise(job: Overview) -> str:
     return _about_backlog(job) if job.lag_seconds > _BEHIND_SECONDS else ""
 
 
+def advise_on_query(rule: Rule) -> str:
+    """A query may ask about anything, so the job's state and errors say nothing about why it matched."""
+    span = duration_of(rule.window_seconds)
+    return f"Look at what matched: run the rule's query on '{rule.target}' over the last {span}."
+
+
+def has_dead_letters(group: ExceptionGroup) -> bool:
+    return any(sample.event for sample in group.samples)
+
+
 def advise_on(group: ExceptionGroup) -> str:
     """Return advice on one group of errors."""
     message = group.message
     # Check for dead letters first. Their message may quote an event, which could contain any of the phrases below.
-    if any(sample.event for sample in group.samples):
+    if has_dead_letters(group):
         remedy = {
             "transform": f"Fix line {group.line} of the script" if group.line else "Fix the script",
             "ingest": "Check the source's format and time settings",

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from shardmill.alerts.advice import advise, advise_on
+from shardmill.alerts.advice import advise, advise_on, advise_on_query, has_dead_letters
 from shardmill.alerts.expressions import Row, parse_condition
 from shardmill.alerts.records import Labels
 from shardmill.alerts.rules import Rule, Severity
 from shardmill.core.messages import count_of, excerpt
-from shardmill.errors import InvalidInput
+from shardmill.core.settings import BadSetting
+from shardmill.ledger.alerts import Replays, read_replays
 from shardmill.ledger.history import DAY, MINUTE, added_up
 from shardmill.monitoring import FIGURES, ExceptionGroup, Monitor, Overview
 from shardmill.monitoring.exceptions import read_exceptions
@@ -26,6 +27,7 @@ MAX_GROUPS = 100
 GONE_SECONDS = 10
 """The liveness rule ignores a shorter absence of the producer or the workers, which is normal during start-up."""
 _COMPARED = {"source_count": "Events read", "delivered_count": "Events delivered", "delivery_ratio": "Delivery ratio"}
+_AFFECTED_BY_ERRORS = ("failed", "unsupported", "deliver", "bytes_written", "delivery_ratio", "delivered_count")
 
 
 class QueryRequest(msgspec.Struct, frozen=True):
@@ -40,6 +42,8 @@ class QueryResult(msgspec.Struct, frozen=True):
     rows: list[dict[str, object]]
     columns: list[str] | None
     """None for a search without SQL, because its events may have any fields."""
+    remarks: list[str] = []
+    """Likely mistakes, such as a field that no event has."""
 
 
 class Finding(NamedTuple):
@@ -83,11 +87,26 @@ class RuleChecker:
 
     def _errors(self, seconds: float) -> list[ExceptionGroup]:
         groups = read_exceptions(self._monitor.history, self._status, self.now - seconds, self.now + 1, lambda _: None)
-        return [group for group in groups if group.level == "ERROR" and not group.catch_up]
+        errors = [group for group in groups if group.level == "ERROR"]
+        return [group for group in errors if not group.catch_up and not self._is_replayed(group, errors)]
+
+    def _is_replayed(self, group: ExceptionGroup, errors: Sequence[ExceptionGroup]) -> bool:
+        """Tell whether a replay has taken the group's failed events, and they have not stayed failed."""
+        if group.ongoing or not has_dead_letters(group) or self._replays.last <= group.time:
+            return False
+        failed_again = any(each.catch_up and each.action == group.action and each.time >= group.time for each in errors)
+        return not failed_again or self._replays.events >= self._overview.totals.failed
+
+    @cached_property
+    def _replays(self) -> Replays:
+        return read_replays(self._monitor.ledger)
 
     def _advice(self, rule: Rule, otherwise: str = "") -> str:
-        advice = advise(self._overview) or next(map(advise_on, self._errors(rule.window_seconds)), "")
-        return advice or otherwise or "The job keeps up and has no errors, so look at what its source receives."
+        """Errors are named only for a rule whose figure they can explain."""
+        is_affected = (rule.figure or rule.builtin) in _AFFECTED_BY_ERRORS
+        errors = self._errors(rule.window_seconds) if is_affected else []
+        advice = advise(self._overview) or next(map(advise_on, errors), "")
+        return advice or otherwise or "The job keeps up, so look at what its source receives."
 
     def _latency(self, rule: Rule) -> list[Finding]:
         if (lag := self._status.lag_seconds) <= rule.threshold:
@@ -148,7 +167,7 @@ class RuleChecker:
         look_at = (
             "the source" if builtin == "source_count" else "the source, and in what the rules drop, split and route"
         )
-        advice = self._advice(rule, f"The job keeps up and has no errors, so look for a change in {look_at}.")
+        advice = self._advice(rule, f"The job keeps up, so look for a change in {look_at}.")
         row = {"value": value, "ratio_1d": value / day, "ratio_1w": value / week}
         return CheckResult([_finding(rule, {}, [row], title, description, advice)])
 
@@ -168,21 +187,20 @@ class RuleChecker:
         end = self.now // window * window if rule.time_frame else self.now
         result = self._run_query(QueryRequest(self._monitor.job, rule.target, query, end - window, end))
         condition, enough = parse_condition(rule.condition.strip() or "true"), rule.count_condition
-        if result.columns is not None and (unknown := {*rule.group_by, *condition.columns} - {*result.columns}):
-            raise InvalidInput(f"the query has no column '{min(unknown)}'; it has {', '.join(result.columns)}")
+        check_columns(rule, result)
         if not result.rows and rule.no_data:
             return self._no_data(rule)
         groups: dict[tuple[str, ...], list[Row]] = {} if rule.group_by else {(): []}
         for row in result.rows:
             groups.setdefault(tuple(cell_text(row.get(column))[:200] for column in rule.group_by), []).append(row)
-        outcome, advice = CheckResult(), ""
+        outcome, advice = CheckResult(note="; ".join(result.remarks)), advise_on_query(rule)
         for values, rows in groups.items():
             matching = list(filter(condition.matches, rows))
             if enough.matches({"__count__": len(matching)}):
                 if len(outcome.findings) == MAX_GROUPS:
                     outcome.note = f"only the first {MAX_GROUPS} groups raise alerts"
                     break
-                labels, advice = dict(zip(rule.group_by, values, strict=True)), advice or self._advice(rule)
+                labels = dict(zip(rule.group_by, values, strict=True))
                 title = count_of(len(matching), "row") + (f" with {rule.condition}" if rule.condition else " found")
                 shown = "\n".join(excerpt(msgspec.json.encode(row).decode(), 300) for row in matching[:3])
                 outcome.findings.append(_finding(rule, labels, matching, title, shown, advice, len(rows)))
@@ -193,6 +211,13 @@ class RuleChecker:
         return CheckResult(
             [Finding({"data": "none"}, rule.no_data, title, "", self._advice(rule))] if rule.no_data else []
         )
+
+
+def check_columns(rule: Rule, result: QueryResult) -> None:
+    """Raise `BadSetting` if the rule names a column that its query does not have."""
+    for key, name in rule.named_columns:
+        if result.columns is not None and name not in result.columns:
+            raise BadSetting(f"the query has no column '{name}'; it has {', '.join(result.columns)}", key)
 
 
 def _compared(builtin: str, counts: Counter[str]) -> float | None:

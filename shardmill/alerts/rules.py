@@ -90,6 +90,12 @@ class Rule(Settings, frozen=True, kw_only=True, omit_defaults=True):
         count = self.count.strip() or "> 0"
         return parse_condition(count if count[0] not in "<>=!" else f"__count__ {count}")
 
+    @property
+    def named_columns(self) -> list[tuple[str, str]]:
+        """The columns that the rule expects of its query, each after the key that names it."""
+        in_condition = sorted(parse_condition(self.condition.strip() or "true").columns)
+        return [("condition", name) for name in in_condition] + [("group_by", name) for name in self.group_by]
+
     def next_check(self, last: float) -> float:
         every = str(self._setting("every", "5m" if self.query else "1m")).strip()
         if len((schedule := _CRON_ALIASES.get(every.lower(), every)).split()) != 5:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from shardmill.alerts.records import HistoryEntry, Labels, ListedRule, Notice, RuleState, Silence
 from shardmill.alerts.rules import Rule, read_rule, with_builtins
-from shardmill.alerts.validation import MAX_RULES, parse_rule
+from shardmill.alerts.validation import HIDDEN, MAX_RULES, parse_rule
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import VARIABLE
 from shardmill.errors import InvalidInput
@@ -20,7 +20,6 @@ from shardmill.monitoring import Monitor
 
 _SAVED = "saved:"
 _MAX_SILENCES = 200
-_HIDDEN = "://hidden-"
 
 
 class Alerts:
@@ -53,7 +52,7 @@ class Alerts:
             raise BadSetting(f"a job has at most {MAX_RULES} saved rules", "name")
         known = {self._redact(url): url for other in effective_rules(stored) for url in other.notify}
         for index, url in enumerate(rule.notify):
-            if _HIDDEN in url and url not in known:
+            if HIDDEN in url and url not in known:
                 raise BadSetting("this stands for a URL that is no longer stored; give the URL itself", "notify", index)
             # With a URL such as https://host/${SECRET}, anyone who can save a rule could read an evaluator's secrets.
             if VARIABLE.search(url) and not VARIABLE.fullmatch(url):
@@ -114,6 +113,8 @@ class Alerts:
         start = self._monitor.now() if start is None else start
         if not (0 < seconds <= 366 * 86400 and math.isfinite(start)):
             raise InvalidInput("a silence must be longer than zero and at most a year long")
+        if start + seconds <= self._monitor.now():
+            raise BadSetting("this silence would already be over; start it later or make it longer", "start")
         if rule and rule not in (names := [listed.rule.name for listed in self.rules()]):
             raise InvalidInput(f"there is no rule '{rule}'; the rules are {', '.join(names)}")
         if len(self.silences()) >= _MAX_SILENCES or len(f"{labels}{comment}") > 2000:
@@ -139,7 +140,7 @@ def redact_url(url: str, secret: str) -> str:
         return url
     scheme = re.match(r"[A-Za-z][\w+.-]*(?=://)", url)
     digest = blake2b(url.encode(), key=secret.encode(), digest_size=4).hexdigest()
-    return f"{scheme[0] if scheme else 'url'}{_HIDDEN}{digest}"
+    return f"{scheme[0] if scheme else 'url'}{HIDDEN}{digest}"
 
 
 def effective_rules(stored: Mapping[str, bytes]) -> list[Rule]:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from functools import cache
 
 import msgspec
 
@@ -40,13 +41,20 @@ def run_query(monitor: Monitor, request: QueryRequest) -> QueryResult:
         request.query, ledger_rows(monitor, request.target), Range(request.start, request.end), limits=limits
     )
     rows = [dict(zip(result.columns, map(_truncated, row), strict=True)) for row in result.rows[:_MAX_ROWS]]
-    return QueryResult(rows, result.columns if result.events is None else None)
+    return QueryResult(rows, result.columns if result.events is None else None, result.remarks)
 
 
 def send(notice: Notice) -> None:
     from shardmill.alerts.notification import notify
 
     notify(notice)
+
+
+@cache
+def apprise_schemes() -> list[str]:
+    """Return the URL schemes of Apprise's services."""
+    script = "from apprise.manager_plugins import NotificationManager; print(*NotificationManager().schemas())"
+    return subprocess.check_output([sys.executable, "-P", "-c", script], text=True, timeout=TIMEOUT_SECONDS).split()
 
 
 def _truncated(value: object) -> object:

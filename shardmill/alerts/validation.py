@@ -8,16 +8,22 @@ from typing import Any
 
 import msgspec
 
+from shardmill.alerts.checks import QueryRequest, check_columns
 from shardmill.alerts.expressions import parse_condition
 from shardmill.alerts.rules import BUILTINS, METRICS, PRESETS, Rule, read_rule
+from shardmill.alerts.subprocess_runner import apprise_schemes, run_query
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import VARIABLE
-from shardmill.errors import InvalidInput, suggestion
+from shardmill.errors import InvalidInput, ShardmillError, suggestion
 from shardmill.job.units import seconds
-from shardmill.monitoring import FIGURES
+from shardmill.ledger.history import DAY
+from shardmill.monitoring import FIGURES, Monitor
 
 MAX_RULES = 100
+HIDDEN = "://hidden-"
+"""What follows the scheme in a redacted URL."""
 _MAX_URLS = 10
+_WEBHOOK_SCHEMES = ("http", "https")
 _QUERY_ONLY = ("target", "condition", "count", "group_by", "time_frame")
 
 
@@ -52,6 +58,27 @@ def parse_rules(sections: Sequence[object], targets: Mapping[str, Any] | None = 
                 raise BadSetting(f"there is another rule called '{rule.name}'", "name")
         rules.append(rule)
     return rules
+
+
+def try_query(monitor: Monitor, rule: Rule) -> None:
+    """Run a valid rule's query over the last day, and raise `BadSetting` for a misspelt column or field.
+
+    A field that resembles no other is accepted, because a rule may wait for a kind of event that has not occurred yet.
+    """
+    now = monitor.now()
+    try:
+        result, newest = (
+            run_query(monitor, QueryRequest(monitor.job, rule.target, query, now - DAY, now + 1))
+            for query in (rule.query or "", "*")
+        )
+    except ShardmillError:  # The cause may pass. If not, the rule's first check reports it.
+        return
+    check_columns(rule, result)
+    fields = {name for row in (*newest.rows, *(result.rows if result.columns is None else ())) for name in row}
+    suspects = [("query", name) for remark in result.remarks for name in re.findall("field '(.*?)'", remark)]
+    for key, name in suspects + (rule.named_columns if result.columns is None else []):
+        if name not in fields and (advice := suggestion(name, fields)):
+            raise BadSetting(f"no recent event has the field '{name}'{advice}", key)
 
 
 @contextmanager
@@ -108,6 +135,12 @@ def _check_texts(rule: Rule) -> None:
     for index, url in enumerate(rule.notify):
         if len(url) > 4000 or not re.match(rf"{VARIABLE.pattern}|[A-Za-z][\w+.-]*://\S", url.strip()):
             raise BadSetting("expected a URL such as https://host/hook or slack://..., or '${NAME}'", "notify", index)
+        scheme = url.strip().partition("://")[0].lower()
+        if HIDDEN in url or VARIABLE.search(scheme):
+            continue
+        if scheme not in _WEBHOOK_SCHEMES and scheme not in apprise_schemes():
+            advice = suggestion(scheme, [*_WEBHOOK_SCHEMES, *apprise_schemes()])
+            raise BadSetting(f"no service has URLs that begin with '{scheme}://'{advice}", "notify", index)
 
 
 def _check_query(rule: Rule, query: str, targets: Mapping[str, Any] | None) -> None:

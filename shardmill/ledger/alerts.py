@@ -6,15 +6,33 @@ The hashes are `rules` (the job file's list under `file`, the others under `save
 
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from shardmill.batch import REPLAY
+from shardmill.ledger.job import JobLedger
 from shardmill.ledger.keys import Keys
 from shardmill.ledger.server.connection import Client, run_script
 
 Table = Literal["rules", "states", "silences", "notices"]
 FILE_RULES = "file"
+
+
+class Replays(NamedTuple):
+    last: float
+    """When dead letters were last replayed, or 0."""
+    events: int
+    """How many have been replayed in all."""
+
+
+def read_replays(ledger: JobLedger) -> Replays:
+    last, events = 0.0, 0
+    for host in ledger.hosts():
+        for _, milliseconds in ledger.client.zrange(host.keys.replayed, -1, -1, withscores=True):
+            last = max(last, float(milliseconds) / 1000)
+        events += int(ledger.client.hget(host.keys.counts + REPLAY, "ingest") or 0)
+    return Replays(last, events)
 
 
 class AlertLedger:

@@ -91,7 +91,7 @@ def test_a_failed_notification_is_shown_and_retried_in_order(recorded, alerts, s
 
 
 def test_a_notification_is_given_up_after_a_day(recorded, alerts, save):
-    save(notify=["nosuchservice://token"], recovery=False)
+    save(notify=["slack://token"], recovery=False)
     minutes(recorded, 600)
     assert alerts.unsent()[0].error == "this is not a URL that Apprise can use"
     recorded.now += DAY

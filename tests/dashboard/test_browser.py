@@ -82,7 +82,7 @@ def test_an_alert_made_from_a_graph_fires_and_can_be_silenced_and_deleted(page, 
     expect(page.get_by_label("Figure")).to_have_value("backlog")
     page.get_by_label("Is above").fill("")
     page.get_by_role("button", name="Save alert").click()
-    expect(page.locator("[data-problem]")).to_contain_text("needs 'above' or 'below'")
+    expect(page.locator("[data-problem]")).to_contain_text("needs “Is above” or “Or below”")
     page.get_by_label("Or below").fill("1000000")
     page.get_by_role("button", name="Save alert").click()
 

@@ -22,6 +22,17 @@ export function showProblem(message, near) {
   if (message) notice.scrollIntoView({ block: "nearest" });
 }
 
+/** The API names a setting by its key, as in "notify.0: …" or "needs 'above'". A form shows the input's label instead. */
+function withLabels(message, form) {
+  const labelOf = (key) => {
+    const input = form.elements?.namedItem(key);
+    return input?.dataset.label ?? input?.labels?.[0]?.firstChild.textContent.split(" (")[0].trim();
+  };
+  const [, key, index, cause] = message.match(/^(\w+)(?:\.(\d+))?: (.*)/s) ?? [];
+  if (labelOf(key)) return `${labelOf(key)}${index ? ` ${Number(index) + 1}` : ""}: ${cause}`;
+  return message.replace(/'(\w+)'/g, (quoted, name) => (labelOf(name) ? `“${labelOf(name)}”` : quoted));
+}
+
 async function perform(element, button, body) {
   const { call: request, confirm: question, then: next } = element.dataset;
   if (question && !confirm(question)) return;
@@ -32,7 +43,7 @@ async function perform(element, button, body) {
     if (next) location.assign(next);
     else await refresh();
   } catch (error) {
-    showProblem(error.message, element);
+    showProblem(withLabels(error.message, element), element);
   } finally {
     button.disabled = false;
   }

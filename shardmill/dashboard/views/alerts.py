@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from shardmill.alerts import Alert, Alerts, ListedRule, Rule
 from shardmill.alerts.rules import METRICS, read_rule
+from shardmill.alerts.validation import parse_rule, try_query
 from shardmill.core.settings import BadSetting, Settings
 from shardmill.dashboard.jobs import JobHandle
 from shardmill.dashboard.parameters import choice, page_of, parse_time, parse_time_range, whole_number
@@ -87,13 +88,13 @@ def add_rule(context: RequestContext) -> object:
     alerts, rule = Alerts(context.job.monitor), read_rule(context.fields())
     if any(each.rule.name == rule.name and each.origin == "dashboard" for each in alerts.rules()):
         raise BadSetting(f"there is another rule called '{rule.name}'", "name")
-    alerts.save_rule(rule)
+    _save(context, rule)
     return {"saved": rule.name}
 
 
 def replace_rule(context: RequestContext) -> object:
     name = _rule_in_path(context).rule.name
-    Alerts(context.job.monitor).save_rule(context.fields() | {"name": name})
+    _save(context, read_rule(context.fields() | {"name": name}))
     return {"saved": name}
 
 
@@ -118,6 +119,12 @@ def add_silence(context: RequestContext) -> object:
 def end_silence(context: RequestContext) -> object:
     Alerts(context.job.monitor).end_silence(id := context.request.path_params["id"])
     return {"ended": id}
+
+
+def _save(context: RequestContext, rule: Rule) -> None:
+    if rule.query and rule.enabled:
+        try_query(context.job.monitor, parse_rule(msgspec.to_builtins(rule)))
+    Alerts(context.job.monitor).save_rule(rule)
 
 
 def _rule_in_path(context: RequestContext) -> ListedRule:
