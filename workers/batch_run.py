@@ -26,7 +26,7 @@ from sinks.protocol import Delivery, Placement
 from workers import splitting, tap
 from workers.agreement import Agreeing, BatchClosed
 from workers.batch_summary import BatchSummary
-from workers.delivery import Drafts
+from workers.delivery import Drafts, TargetCalls
 from workers.input.reader import BatchInput, Slice
 from workers.origins import find_origins
 from workers.provenance import Origins
@@ -82,8 +82,8 @@ def run_batch(attempt: Attempt, only: Collection[str] | None = None) -> Finished
     if claimed is None:
         return None
     try:
-        with _renewing_lease(attempt):
-            return _run_claimed(attempt, claimed, only)
+        with _renewing_lease(attempt, calls := TargetCalls()):
+            return _run_claimed(attempt, claimed, calls, only)
     except BatchClosed:
         return None
     except splitting.TooManyDeadLetters:
@@ -105,7 +105,7 @@ def run_batch(attempt: Attempt, only: Collection[str] | None = None) -> Finished
         ) from None
 
 
-def _run_claimed(attempt: Attempt, claimed: Claimed, only: Collection[str] | None) -> Finished:
+def _run_claimed(attempt: Attempt, claimed: Claimed, calls: TargetCalls, only: Collection[str] | None) -> Finished:
     planned = load_spec(attempt, claimed.spec)
     if planned is None:
         raise BatchClosed
@@ -127,7 +127,7 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, only: Collection[str] | Non
         return replace(known, gaps=agreeing.losses.gaps.get(target, ()), vanished=agreeing.losses.vanished)
 
     while True:
-        with closing(Drafts(targets, delivery, batch.pieces[0], claimed.done or {}, only)) as drafts:
+        with closing(Drafts(targets, delivery, batch.pieces[0], claimed.done or {}, calls, only)) as drafts:
             if claimed.done is not None and not drafts.begin_remaining():
                 raise _held_by(drafts)
             rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed, traced=traced)
@@ -181,13 +181,13 @@ def _describe(letter: DeadLetter, spec: Spec) -> str:
 
 
 @contextmanager
-def _renewing_lease(attempt: Attempt) -> Iterator[None]:
+def _renewing_lease(attempt: Attempt, calls: TargetCalls) -> Iterator[None]:
     over = threading.Event()
 
     def renew() -> None:
         while not over.wait(LEASE_SECONDS / 4):
             with suppress(RedisError):
-                attempt.renew()
+                attempt.renew(calls.slow_target())
 
     threading.Thread(target=renew, daemon=True).start()
     try:

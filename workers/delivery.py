@@ -1,6 +1,7 @@
 """Writes a batch to all its targets. A failure at one target does not keep the others from being written."""
 
 import logging
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,7 @@ from shardmill.errors import MissingDependency, ShardmillError, Unavailable
 from shardmill.ledger.attempt import Done, Written
 from sinks.protocol import Delivery, Draft, Target
 
+_SLOW_SECONDS = 5
 Origins = Mapping[int | None, tuple[Piece, int]]
 """Maps an event's ordinal at its target to the piece and offset of the record that it came from."""
 
@@ -56,6 +58,25 @@ class _Refusals:
         return dict(zip(ordinals, times, strict=True))
 
 
+class TargetCalls:
+    """Times the call to a target that is in progress, so that another thread can report a target that hangs."""
+
+    def __init__(self) -> None:
+        self._current: tuple[str, float] | None = None
+
+    @contextmanager
+    def timing(self, target: str) -> Iterator[None]:
+        self._current = target, time.monotonic()
+        try:
+            yield
+        finally:
+            self._current = None
+
+    def slow_target(self) -> str:
+        current = self._current
+        return current[0] if current and time.monotonic() - current[1] >= _SLOW_SECONDS else ""
+
+
 class Drafts:
     def __init__(
         self,
@@ -63,10 +84,12 @@ class Drafts:
         delivery: Callable[[str], Delivery],
         first: Piece,
         done: Done,
+        calls: TargetCalls,
         only: Collection[str] | None = None,
     ) -> None:
         """If `only` is given, any other target that has events to take holds the batch."""
         self._targets, self._delivery, self._first, self._only = targets, delivery, first, only
+        self._calls = calls
         self._drafts: dict[str, Draft] = {}
         self._refused: dict[str, _Refusals] = {}
         self._provenance: dict[str, ProvenanceLog | None] = {}
@@ -133,7 +156,8 @@ class Drafts:
     @contextmanager
     def _noting_errors(self, name: str) -> Iterator[None]:
         try:
-            yield
+            with self._calls.timing(name):
+                yield
         except RedisError:  # A target has asked the ledger, and it is not the target that is down.
             raise
         except Exception as error:

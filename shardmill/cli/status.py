@@ -28,7 +28,10 @@ def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
             "rates": dict.fromkeys(_RATES, 0),
             "latencies": {kind: metrics.percentiles({}, kind) for kind in ("system", "total")},
             **dict.fromkeys((*_FIGURES, "dead_letters"), 0),
-            **{name: [] for name in ("problems", "misses", "backfills", "shards", "alerts", "read_by_minute")},
+            **{
+                name: []
+                for name in ("problems", "slow_targets", "misses", "backfills", "shards", "alerts", "read_by_minute")
+            },
         }
     monitor = Monitor(ledger.client, ledger.name)
     present, totals = monitor.status(), monitor.counters()
@@ -47,6 +50,7 @@ def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
         "backlog_is_known": overview.backlog_is_known,
         "dead_letters": dead_letters,
         "problems": overview.problems,
+        "slow_targets": overview.slow_targets,
         "misses": misses(totals, metrics.incidents(ledger.client, ledger.keys)),
         "backfills": list(map(_backfill, overview.backfills)),
         "shards": [shard for host in present.hosts for shard in host.shards],

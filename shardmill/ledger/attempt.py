@@ -139,8 +139,8 @@ class Attempt:
         packed = self._client.hget(self._keys.specs, version)
         return unpack(packed, Spec) if packed else None
 
-    def renew(self) -> None:
-        self._run("renew", milliseconds=LEASE_SECONDS * 1000)
+    def renew(self, slow_target: str = "") -> None:
+        self._run("renew", milliseconds=LEASE_SECONDS * 1000, slow_target=slow_target)
 
     def payload(self) -> Payload:
         return unpack_payload(self._client.hget(self._keys.batch + self.batch, "payload"))

@@ -82,6 +82,10 @@ class JobLedger:
         plan = self.client.hget(self.keys.batch + id, "plan")
         return unpack(plan, Batch) if plan else None
 
+    def slow_target(self, id: str) -> str:
+        """Return the target for which a running batch has been waiting for long, or ''."""
+        return (self.client.hget(self.keys.batch + id, "slow_target") or b"").decode()
+
     def collect_letters(self, store: DeadLetterStore) -> None:
         """Move dead letters from the outbox into the state folder."""
         for batch in self.client.hkeys(self.keys.outbox):

@@ -118,6 +118,8 @@ class Overview(Struct, frozen=True):
     workers: int
     """The number of worker processes, which all jobs in this Redis share."""
     problems: list[str]
+    slow_targets: list[str]
+    """The targets to which a write has been in progress for more than five seconds."""
     backfills: list[Backfill]
 
 

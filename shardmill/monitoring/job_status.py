@@ -177,6 +177,16 @@ class JobStatus:
             backlogs[name] += shard["backlog_bytes"]
         return lags, backlogs
 
+    def slow_targets(self) -> list[str]:
+        """Return the targets that keep a running batch waiting, although no call to them has failed yet."""
+        names = {
+            host.ledger.slow_target(state.id)
+            for host in self.hosts
+            for state in host.view.batches
+            if state.status == "running" and not (state.is_due or state.problem)
+        }
+        return sorted(names - {""})
+
     def outages(self, *, live: bool) -> list[Incident]:
         """Return what is blocking the live job or, if `live` is false, its backfills and replays."""
         found = held_incidents([state for state in self.batches if (state.lane == LIVE) == live], self.now)

@@ -87,6 +87,7 @@ class Monitor:
             open_batches=len(status.batches) + sum(host.view.parked.count for host in status.hosts),
             workers=sum(present_workers(self.client, self._format()).values()),
             problems=[each.message for live in (True, False) for each in status.outages(live=live)],
+            slow_targets=status.slow_targets(),
             backfills=[backfill for host in status.hosts for backfill in host.backfills()],
         )
 

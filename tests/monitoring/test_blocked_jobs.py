@@ -1,4 +1,5 @@
 import shutil
+import socket
 import time
 
 from shardmill.batch import Claim
@@ -56,3 +57,13 @@ def test_the_figures_follow_a_pause_a_vanished_source_and_a_target_replaced_by_a
     assert (monitor.overview().state, monitor.overview().backlog_is_known) == ("held", False)
     job.write("in/c.log", "c\n")
     wait_for(lambda: monitor.overview().state == "running" and monitor.overview().totals.deliver == 58)
+
+
+def test_a_target_that_hangs_is_named_before_its_request_times_out(job, server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        job.use(server).configure(targets={"default": {"type": "http", "url": url}}).write("in/a.log", "one\n")
+        run, monitor = job.follow(), monitor_of(server)
+        assert wait_for(lambda: monitor.overview().slow_targets) == ["default"]
+        assert not monitor.overview().problems
+        run.kill_all()

@@ -85,6 +85,7 @@ def _lines(status: dict[str, Any]) -> list[str]:
     if status["lost_bytes"]:
         lines.append(f"Lost: {size_of(status['lost_bytes'])} vanished from the source before they were read")
     lines += [f"Problem: {printable(problem)}" for problem in status["problems"]]
+    lines += [f"Target '{printable(name)}' is slow or does not answer" for name in status["slow_targets"]]
     lines += [f"Alert {each['rule']} ({each['severity']}): {printable(each['title'])}" for each in status["alerts"]]
     if status["advice"]:
         lines.append(f"What to do: {printable(status['advice'])}")

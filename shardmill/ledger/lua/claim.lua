@@ -4,6 +4,7 @@ local state = redis.call('HMGET', batch, 'status', 'due', 'holder', 'lane', 'sin
 local repeated = state[1] == 'running' and state[3] == args.holder
 if not repeated and (state[1] ~= 'waiting' and state[1] ~= 'running' or is_running(state[5], state[2])) then return end
 redis.call('HSET', batch, 'status', 'running', 'holder', args.holder, 'since', now, 'due', now + args.milliseconds)
+redis.call('HDEL', batch, 'slow_target')
 if state[1] == 'running' and not repeated then redis.call('HINCRBY', batch, 'deaths', 1) end
 redis.call('HINCRBY', batch, 'attempts', 1)
 local claimed = redis.call('HMGET', batch, 'plan', 'payload', 'spec', 'attempts', 'deaths', 'verdict', 'results',

@@ -9,6 +9,7 @@
 --   holder    the task that claimed it last
 --   attempts, deaths, holds
 --   kind, problem   why the last attempt gave it back
+--   slow_target   the target for which the running attempt has been waiting for long, if any
 --   verdict   the records that timed out or crashed a worker, as the first attempt to get that far found them
 --   results   what that attempt found in the pieces that it read by reference
 --   done      the targets that need no more writing, with what they took and refused
