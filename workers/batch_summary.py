@@ -115,7 +115,7 @@ class BatchSummary:
         self.counts["failed"] += count
         if letter.stage != "rules":
             self.counts["unsupported"] += count
-        sample = letter.record[:SAMPLE_CHARACTERS].decode(errors="backslashreplace").rstrip()
+        sample = letter.sample(SAMPLE_CHARACTERS)
         action = _ACTIONS.get(letter.stage, "ingest")
         self._note(letter.stage, Incident(0, "ERROR", action, letter.reason, line=letter.line, sample=sample), count)
 

@@ -23,7 +23,7 @@ from shardmill.sources.byte_source import ByteSource
 from shardmill.sources.byte_stream import as_utf8, next_extent
 from shardmill.sources.files.content import Content
 from shardmill.sources.parquet.row_groups import read_rows
-from shardmill.sources.protocol import Damaged, Reader, Source, Unreachable
+from shardmill.sources.protocol import Damaged, MessageBlock, Reader, Source, Unreachable
 
 _PIECE_BYTES = 64 << 10
 
@@ -152,6 +152,13 @@ def source_records(checked: CheckedJob) -> Iterator[Record]:
                     survey.problems.append(f"{shards[id].name}: {error}")
     if survey.problems:
         raise Unavailable(f"not everything could be read: {'; '.join(survey.problems[:3])}")
+
+
+def replayed_records(source: Source, piece: Piece, record: bytes) -> Iterator[Record]:
+    """What a replay finds in a dead letter. A listener's request that failed as a whole may hold several records."""
+    blocks = source.unpack_messages(piece, record) if piece.layout.messages else [MessageBlock(record)]
+    for block in blocks:
+        yield from _records_of(source, piece, block.payload)
 
 
 def _shard_records(source: Source, reader: Reader, shard: Shard) -> Iterator[Record]:

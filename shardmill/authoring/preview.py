@@ -13,15 +13,16 @@ from typing import Literal
 
 import msgspec
 
-from shardmill.authoring.inputs import Input, Record
+from shardmill.authoring.inputs import Input, Record, replayed_records
 from shardmill.authoring.regex_diagnosis import Mismatch, find_mismatch
-from shardmill.batch import LIVE, Batch
+from shardmill.batch import LIVE, Batch, Piece
 from shardmill.core.cpu_budget import CpuTimeout, cpu_budget
-from shardmill.core.dead_letters import Stage
+from shardmill.core.dead_letters import DeadLetter, Stage
 from shardmill.core.events import Event, parse_event, text_of
+from shardmill.errors import suggestion
 from shardmill.rules import Context, Outcome, Program
 from shardmill.rules.runtime.outcome import WARNING_MESSAGES, WarningName
-from shardmill.rules.tracing import MissDetail, WatchedProgram, interrupted_site
+from shardmill.rules.tracing import FieldProbe, MissDetail, WatchedProgram, interrupted_site
 from shardmill.sources.protocol import Source
 from workers.record_limits import TOO_LONG, seconds_for, too_slow
 from workers.transform import Transform
@@ -42,7 +43,7 @@ class OutputEvent(msgspec.Struct, frozen=True):
 class RecordWarning(msgspec.Struct, frozen=True):
     """A miss (an extraction that matched nothing), or a delivered value that may not be what the user meant."""
 
-    name: Literal["miss"] | WarningName
+    name: Literal["miss", "missing_field"] | WarningName
     line: int | None
     """None for a warning about the source."""
     function: str | None
@@ -87,6 +88,8 @@ class Previewer:
     hostname: str = field(default_factory=socket.gethostname)
     diagnose_misses: bool = True
     """Whether to find, for each miss, the point at which the pattern stops matching."""
+    finds_missing_fields: bool = False
+    """Whether to warn of an extraction from a field that no record so far has had. A run passes over it silently."""
 
     def of_text(self, text: str, limit: int | None = None) -> list[RecordPreview]:
         """Preview records that were typed or pasted. The source's `encoding` does not apply to them."""
@@ -95,6 +98,14 @@ class Previewer:
 
     def of_records(self, records: Iterable[Record]) -> Iterator[RecordPreview]:
         return self._previews(records, self.source)
+
+    def of_letter(self, letter: DeadLetter, piece: Piece) -> Iterator[RecordPreview]:
+        """Preview the replay of a dead letter. `piece` gives it the layout of the shard that it came from."""
+        if not letter.target:
+            return self.of_records(replayed_records(self.source, piece, letter.record))
+        cause = f"'{letter.target}' refused this event, and a replay sends it again without running the script"
+        error = RecordFailure("deliver", None, f"{cause}: {letter.reason}")
+        return iter([RecordPreview(1, letter.name, parse_event(letter.record), [], 0, [], error)])
 
     def in_bulk(self, records: Iterable[Record]) -> Iterator[Outcome | RecordPreview]:
         """A faster form of `of_records`, which yields one outcome for a whole piece in which nothing failed or missed.
@@ -120,6 +131,7 @@ class Previewer:
     ) -> Iterator[RecordPreview]:
         watched = watched or WatchedProgram(self.program)
         transform = self._transform(source, watched)
+        probe = FieldProbe(self.program) if self.finds_missing_fields else None
         for index, record in enumerate(records, first):
             watched.forget()
             outcome, error = self._run(transform, record, Context(self.clock, "preview", index))
@@ -128,6 +140,8 @@ class Previewer:
             # After a split, many events may miss in the same call. Keep only the first miss of each call.
             missed = {each.site: each for each in reversed(watched.missed)}
             warnings = [self._warning(missed[site]) for site in sorted(missed, key=lambda site: site[1:])]
+            if probe and watched.entered is not None:
+                warnings += self._missing_fields(probe, watched.entered)
             warnings += value_warnings(outcome)
             yield RecordPreview(index + 1, record.piece.name, event, outputs, outcome.dropped, warnings, error)
 
@@ -143,6 +157,14 @@ class Previewer:
         return result.outcome, next(
             (RecordFailure(each.stage, each.line, each.reason) for each in result.letters), None
         )
+
+    def _missing_fields(self, probe: FieldProbe, event: Event) -> Iterator[RecordWarning]:
+        missing = []
+        with suppress(CpuTimeout), cpu_budget(self.event_budget):
+            missing = probe.missing_in(event, Context(self.clock, "preview", 0))
+        for site, name, fields in missing:
+            message = f"{site.function} did nothing, as there is no field '{name}'{suggestion(name, fields)}"
+            yield RecordWarning("missing_field", site.line, site.function, message, f"fields: {', '.join(fields)}")
 
     def _warning(self, missed: MissDetail) -> RecordWarning:
         mismatch = None

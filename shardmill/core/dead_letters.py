@@ -39,6 +39,9 @@ class DeadLetter(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     time: int | None = None
     """For an event that a target refused: the time of its record, if the target records provenance."""
 
+    def sample(self, size: int) -> str:
+        return self.record[:size].decode(errors="backslashreplace").rstrip()
+
 
 class DeadLetterChunk(msgspec.Struct, frozen=True):
     """Dead letters of one batch that are stored, replayed and purged together."""

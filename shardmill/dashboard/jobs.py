@@ -6,11 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 from producer.job import Job, load_job
+from shardmill.core.dead_letters import DeadLetterStore
 from shardmill.core.variables import hide_passwords
 from shardmill.dashboard.replays import Replays
 from shardmill.errors import ShardmillError
 from shardmill.job.spec import Spec
 from shardmill.job.state import read_state
+from shardmill.ledger.job import JobLedger
 from shardmill.ledger.server.connection import Client
 from shardmill.local.private_redis import PrivateRedis
 from shardmill.monitoring import Monitor, UnknownJob, list_jobs
@@ -98,6 +100,13 @@ class JobHandle:
         except FolderUnavailable as error:
             return hide_passwords(str(error))
         return ""
+
+    def dead_letters(self) -> DeadLetterStore:
+        """The job's dead letters, including those that were still waiting in the ledger."""
+        store = DeadLetterStore(self.file.state_folder)
+        if state := read_state(store.folder):
+            JobLedger(self.jobs.client, self.name, state.ledger, state.host).collect_letters(store)
+        return store
 
     def _load_if_same_job(self, path: Path) -> Job | None:
         """Compare ledger ids too, because the same path on this machine may hold a different job of the same name."""

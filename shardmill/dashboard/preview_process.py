@@ -57,7 +57,7 @@ def _previews(task: PreviewTask) -> Iterator[RecordPreview]:
     spec = _spec_of(job) if job else task.spec
     assert spec
     records = []
-    if job and task.input is None:
+    if job and task.input is None and not task.failed:
         records = list(islice(source_records(CheckedJob(job, spec, {})), task.limit))
     source = SOURCES.build(spec.source, "source")
     os.environ.clear()
@@ -70,8 +70,13 @@ def _previews(task: PreviewTask) -> Iterator[RecordPreview]:
             on_miss=spec.on_miss,
             resources=_JobResources(spec.resources),
         )
-    previewer = Previewer(program, source, spec.event_budget)
-    yield from previewer.of_records(records) if task.input is None else previewer.of_text(task.input, task.limit)
+    previewer = Previewer(program, source, spec.event_budget, finds_missing_fields=True)
+    if task.failed:
+        yield from islice(previewer.of_letter(task.failed.letter, task.failed.piece), task.limit)
+    elif task.input is None:
+        yield from previewer.of_records(records)
+    else:
+        yield from previewer.of_text(task.input, task.limit)
 
 
 def _with_text_values(preview: RecordPreview) -> RecordPreview:

@@ -5,10 +5,18 @@ from typing import Any
 
 import msgspec
 
+from shardmill.batch import Piece
+from shardmill.core.dead_letters import DeadLetter
 from shardmill.dashboard.replays import RUN_MODULE
 from shardmill.job.spec import Spec
 
 TIMEOUT_SECONDS = 30
+
+
+class FailedRecord(msgspec.Struct, frozen=True):
+    letter: DeadLetter
+    piece: Piece
+    """The piece as which a replay would run it."""
 
 
 class PreviewTask(msgspec.Struct, frozen=True):
@@ -19,6 +27,8 @@ class PreviewTask(msgspec.Struct, frozen=True):
     job_file: str | None = None
     spec: Spec | None = None
     """Used instead of `job_file` when the job's folder is not available."""
+    failed: FailedRecord | None = None
+    """Used instead of the first records of the source."""
 
 
 class PreviewProblem(msgspec.Struct, frozen=True):

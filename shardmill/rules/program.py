@@ -84,7 +84,7 @@ class Program:
     ) -> None:
         nodes = list(walk(script))
         self._script, self._routing, self._displacement, self._misses_fail = script, routing, displacement, misses_fail
-        self._flow = _flow(nodes)
+        self._flow, self._shortcuts = _flow(nodes), shortcuts
         self.named_targets = _named_targets(nodes, file, routing)
         """The script line that first names each constant target."""
         splits = [node.call.site for node in nodes if isinstance(node, plan.Split)]

@@ -6,13 +6,14 @@ It runs the same generated loops as a worker does. Previews use nothing else of 
 import re
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from shardmill.core.events import Event, encode_lines, parse_event
 from shardmill.rules.codegen.loop import Loop
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.plan import CallSite
-from shardmill.rules.ir.traversal import walk
+from shardmill.rules.ir.traversal import rewrite, walk
 from shardmill.rules.optimize.json_shapes import Structs
 from shardmill.rules.program import Program
 from shardmill.rules.runtime.outcome import Context, Outcome, miss_message
@@ -74,6 +75,46 @@ class WatchedProgram(Program):
     def _keep(self, site: CallSite, text: str, is_error: bool) -> None:
         pattern = None if is_error else self._patterns.get(site)
         self.missed.append(MissDetail(site, miss_message(site.function, is_error), text, pattern))
+
+
+class MissingField(NamedTuple):
+    site: CallSite
+    name: str
+    fields: list[str]
+    """The fields that the event had at that point."""
+
+
+class FieldProbe:
+    """Finds the extractions whose source field is missing, by running a copy of the script that looks before each."""
+
+    def __init__(self, program: Program) -> None:
+        self._found: set[CallSite] = set()
+        self._missing: dict[CallSite, MissingField] = {}
+        script = rewrite(program._script, self._with_look)
+        self._program = Program(script, "script", program._routing, program._displacement, False, program._shortcuts)
+
+    def missing_in(self, event: Event, context: Context) -> list[MissingField]:
+        """Leave out the extractions that have found their field before, which is then optional and not misspelt."""
+        self._missing = {}
+        self._program.run_events([dict(event)], context)
+        return [missing for site, missing in self._missing.items() if site not in self._found]
+
+    def _with_look(self, original: plan.Node, step: Any) -> Any:
+        match original:
+            case (
+                plan.Capture(site=site, source=name)
+                | plan.Extract(call=plan.Apply(site=site), subject=plan.Read(str(name)))
+            ):
+                look = plan.Apply(site, partial(self._look, site, name), [plan.Given("event")])
+                return plan.Block([plan.Extract(look, plan.Constant("overwrite")), step])
+        return step
+
+    def _look(self, site: CallSite, name: str, event: Event) -> list[tuple[str, str]]:
+        if name in event:
+            self._found.add(site)
+        else:
+            self._missing[site] = MissingField(site, name, list(event))
+        return []
 
 
 def interrupted_site(error: BaseException) -> CallSite | None:

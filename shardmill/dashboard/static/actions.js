@@ -79,8 +79,3 @@ document.addEventListener("submit", (event) => {
 document.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
   if (key === "Enter" && (ctrlKey || metaKey)) target.form?.querySelector("button.primary")?.click();
 });
-
-// "Try in the editor" passes the failed record to the editor through session storage.
-document.addEventListener("click", ({ target }) => {
-  if (target.dataset.try) sessionStorage.setItem("record", target.dataset.try);
-});

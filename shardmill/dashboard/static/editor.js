@@ -3,16 +3,32 @@
 import { call, showProblem } from "./actions.js";
 
 const form = document.getElementById("editor");
-const { script, input, limit, preview, revert, download } = form.elements;
+const { script, input, limit, preview, revert, download, restore, discard } = form.elements;
 const gutter = form.querySelector(".editor pre");
 const output = document.getElementById("preview");
-const draft = `draft:${form.dataset.url}`;
+const oldDraftNotice = document.getElementById("old-draft");
+// A draft is kept with the script that it was made from. If that has changed since, the draft is set aside.
+const [draft, base, oldDraft] = ["draft", "base", "old-draft"].map((name) => `${name}:${form.dataset.url}`);
 
 function edited() {
   gutter.textContent = script.value.split("\n").map((_, index) => index + 1).join("\n");
   if (script.value === script.defaultValue) sessionStorage.removeItem(draft);
   else sessionStorage.setItem(draft, script.value);
-  revert.hidden = script.value === script.defaultValue;
+  revert.hidden = document.getElementById("draft").hidden = script.value === script.defaultValue;
+}
+
+function loadDraft() {
+  const text = sessionStorage.getItem(draft) ?? script.defaultValue;
+  if (sessionStorage.getItem(base) === script.defaultValue) script.value = text;
+  else if (text !== script.defaultValue) sessionStorage.setItem(oldDraft, text);
+  sessionStorage.setItem(base, script.defaultValue);
+  oldDraftNotice.hidden = sessionStorage.getItem(oldDraft) === null;
+}
+
+function forgetOldDraft() {
+  sessionStorage.removeItem(oldDraft);
+  oldDraftNotice.hidden = true;
+  script.focus();
 }
 
 function selectLine(number) {
@@ -28,7 +44,8 @@ async function runPreview() {
   preview.disabled = true;
   output.ariaBusy = "true";
   try {
-    const body = { script: script.value, input: input.value.trim() ? input.value : null, limit: +limit.value };
+    const records = input.value.trim() ? { input: input.value } : { letter: form.dataset.letter };
+    const body = { script: script.value, ...records, limit: +limit.value };
     const response = await call("POST", form.dataset.url, body);
     const rendered = new DOMParser().parseFromString(await response.text(), "text/html");
     output.replaceChildren(...rendered.body.childNodes);
@@ -51,6 +68,13 @@ revert.addEventListener("click", () => {
   script.value = script.defaultValue;
   edited();
 });
+restore.addEventListener("click", () => {
+  script.value = sessionStorage.getItem(oldDraft);
+  forgetOldDraft();
+  edited();
+  runPreview();
+});
+discard.addEventListener("click", forgetOldDraft);
 download.addEventListener("click", () => {
   const href = URL.createObjectURL(new Blob([script.value], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: form.dataset.file }).click();
@@ -61,9 +85,7 @@ output.addEventListener("click", (event) => {
   selectLine(+event.target.dataset.line);
 });
 
-script.value = sessionStorage.getItem(draft) ?? script.value;
-input.value = sessionStorage.getItem("record") ?? input.value;
-sessionStorage.removeItem("record");
+loadDraft();
 edited();
 selectLine(+location.hash.slice(2));
 // A link on another site must not make the server read the source.

@@ -8,12 +8,11 @@ from starlette.responses import Response
 
 from shardmill.core.dead_letters import DeadLetterStore, Stage
 from shardmill.dashboard.jobs import JobHandle
+from shardmill.dashboard.letter_references import letter_reference, sample_reference
 from shardmill.dashboard.parameters import Page, TimeRange, page_of, paging_of, parse_time_range
 from shardmill.dashboard.rendering import render
 from shardmill.dashboard.request_context import RequestContext
 from shardmill.dashboard.script_secrets import hide_in_line
-from shardmill.job.state import read_state
-from shardmill.ledger.job import JobLedger
 from shardmill.monitoring import ExceptionGroup
 
 _SHOWN_BYTES = 4000
@@ -29,6 +28,7 @@ class DeadLetterRow(msgspec.Struct, frozen=True):
     reason: str
     record: str
     is_whole: bool
+    reference: str
 
 
 def failures_page(context: RequestContext) -> Response:
@@ -46,6 +46,7 @@ def failures_page(context: RequestContext) -> Response:
         letters=letters,
         folder_error=folder_error,
         replay=replay,
+        sample_reference=sample_reference,
     )
 
 
@@ -72,10 +73,7 @@ def _exceptions(job: JobHandle, span: TimeRange) -> list[ExceptionGroup]:
 
 
 def _dead_letters(context: RequestContext, size: int) -> Page[DeadLetterRow]:
-    job, folder = context.job, context.job.file.state_folder
-    store = DeadLetterStore(folder)
-    if state := read_state(folder):
-        JobLedger(job.jobs.client, job.name, state.ledger, state.host).collect_letters(store)
+    store = context.job.dead_letters()
     paging = paging_of(context.params, store.count(), size)
     return Page(**vars(paging), rows=list(islice(_newest_first(store, paging.first), paging.size)))
 
@@ -88,4 +86,4 @@ def _newest_first(store: DeadLetterStore, skipped: int) -> Iterator[DeadLetterRo
             record = each.record[:_SHOWN_BYTES].decode(errors="backslashreplace").removesuffix("\n").removesuffix("\r")
             is_whole = not each.oversize and len(each.record) <= _SHOWN_BYTES
             place = (each.name, each.offset, each.stage, each.line, each.target)
-            yield DeadLetterRow(chunk.failed_at, *place, each.reason, record, is_whole)
+            yield DeadLetterRow(chunk.failed_at, *place, each.reason, record, is_whole, letter_reference(each, chunk))

@@ -6,9 +6,11 @@ from typing import Annotated, NamedTuple
 import msgspec
 from starlette.responses import Response
 
+from producer.planning.replay_planner import piece_of
 from shardmill.core.settings import Settings
 from shardmill.dashboard.jobs import FolderUnavailable, JobHandle
-from shardmill.dashboard.previews import PreviewResult, PreviewTask, preview_script
+from shardmill.dashboard.letter_references import find_letter
+from shardmill.dashboard.previews import FailedRecord, PreviewResult, PreviewTask, preview_script
 from shardmill.dashboard.rendering import render
 from shardmill.dashboard.request_context import RequestContext
 from shardmill.dashboard.script_secrets import hide
@@ -20,6 +22,7 @@ from shardmill.job.spec import Spec
 class PreviewRequest(Settings, frozen=True):
     script: str
     input: str | None = None
+    letter: str | None = None
     limit: Annotated[int, msgspec.Meta(ge=1, le=200)] = 20
 
 
@@ -30,7 +33,8 @@ class Script(NamedTuple):
 
 
 def rules_page(context: RequestContext) -> Response:
-    return render(context, "rules", "Rules", script=_script(context.job), folder_error=context.job.folder_error)
+    job, letter = context.job, context.params.get("letter")
+    return render(context, "rules", "Rules", script=_script(job), folder_error=job.folder_error, letter=letter)
 
 
 def preview_part(context: RequestContext) -> Response:
@@ -66,6 +70,13 @@ def _script(job: JobHandle) -> Script:
 
 def _run_preview(context: RequestContext) -> PreviewResult:
     body = context.body(PreviewRequest)
+    if body.letter is not None:
+        if body.input is not None:
+            raise InvalidInput("give 'input' or 'letter', not both")
+        letter, chunk = find_letter(context.job.dead_letters(), body.letter)
+        failed = FailedRecord(letter, piece_of(letter, chunk, chunk.failed_at))
+        job_file = str(context.job.file.document.path)
+        return preview_script(PreviewTask(body.script, None, body.limit, job_file, failed=failed))
     try:
         task = PreviewTask(body.script, body.input, body.limit, job_file=str(context.job.file.document.path))
     except FolderUnavailable as error:

@@ -8,6 +8,7 @@ from shardmill.rules.parameters import Text
 from shardmill.rules.registry import Example, expression
 from shardmill.rules.runtime.group_names import group_name
 from shardmill.rules.runtime.values import brief, to_text
+from shardmill.rules.runtime.written_patterns import WrittenPattern, remember
 
 MAX_GROK_DEPTH = 32
 """How deeply definitions may refer to one another."""
@@ -122,5 +123,9 @@ def grok(pattern: Text, escape: object = False, extend: object = None) -> str:
     """
     from shardmill.rules.functions.grok_library import PATTERNS
 
-    expanded = _Expansion(PATTERNS | _definitions(extend)).expand(pattern, re.escape if escape else str)
-    return _ONIGURUMA.sub(_in_python, expanded)
+    expansion = _Expansion(PATTERNS | _definitions(extend))
+
+    def translate(text: str) -> str:
+        return _ONIGURUMA.sub(_in_python, expansion.expand(text, re.escape if escape else str))
+
+    return remember(translate(pattern), WrittenPattern(pattern, translate, bool(escape)))

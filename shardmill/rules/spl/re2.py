@@ -7,6 +7,7 @@ from typing import NamedTuple
 from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.patterns import compile_pattern
 from shardmill.rules.runtime.values import brief
+from shardmill.rules.runtime.written_patterns import WrittenPattern, remember
 
 _MAX_REPEAT = 1000
 _CLASSES = {
@@ -52,7 +53,7 @@ def compile_re2(text: str) -> Regex:
     names: dict[str, int] = {}
     try:
         limits.check_repeats(translated := _translate(text, names))
-        pattern = compile_pattern(translated)
+        pattern = compile_pattern(remember(translated, WrittenPattern(text, lambda part: _translate(part, {}))))
         return Regex(pattern, names, text, pattern.match("") is not None)
     except (ValueError, OverflowError) as error:
         cause = str(error).rpartition("regular expression: ")[2].partition(" at position")[0]
