@@ -33,7 +33,8 @@ class Arrivals:
 
     def take(self, id: str, size: int, now: float) -> float:
         """Note that `size` bytes have been planned, and return when the oldest remaining byte arrived."""
-        queue = self._queues.get(id) or _Queue()
+        if not (queue := self._queues.get(id)):
+            return now
         queue.taken += size
         while queue.parts and queue.parts[0][1] <= queue.taken:
             queue.parts.popleft()

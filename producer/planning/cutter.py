@@ -49,18 +49,17 @@ class Cutter:
             return None
         covering, stop = self._covering(shard, start)
         first_record = max(start, shard.layout.body if shard.layout else 0)
-        if skippable := next((each for each in self._skippable(shard.id) if each.stop > first_record), None):
+        outside = self._skippable(shard.id) if lane.claim.window else ()
+        if skippable := outside and next((each for each in outside if each.stop > first_record), None):
             if first_record in skippable:
                 self._delegable[shard.id] = True
                 return self._skipped(shard, skippable.stop)
             stop = min(stop or skippable.start, skippable.start)
         cut = self._delegated_cut(shard, start, stop, room)
         cut = cut or self._reader.cut(shard, start, min(room.size, LARGEST_PIECE), stop, room.by_reference)
-        if cut is None:
-            return None
-        return self._moved(
-            shard, Cut(cut.shard, replace(cut.piece, covered=tuple(map(lane.claim_of, covering))), cut.data)
-        )
+        if cut and covering:
+            cut = Cut(cut.shard, replace(cut.piece, covered=tuple(map(lane.claim_of, covering))), cut.data)
+        return cut and self._moved(shard, cut)
 
     def note_open_ends(self, shards: Iterable[Shard]) -> None:
         self._delegated.update(shard.id for shard in shards if shard.cursors.get(self._lane.name) == OPEN_END)
@@ -91,6 +90,8 @@ class Cutter:
 
     def _covering(self, shard: Shard, start: int) -> tuple[list[str], int | None]:
         """Return the other lanes that have read the position `start`, and the next position at which that changes."""
+        if not shard.cursors:
+            return [], None
         covering, stop = overlap(shard, self._lane.name, start)
         if unseen := {other: begins for other, begins in shard.sought.items() if other in covering and start < begins}:
             covering = [other for other in covering if other not in unseen]
@@ -116,6 +117,5 @@ class Cutter:
 
     def _read_skippable(self, id: str) -> list[range]:
         window = self._lane.claim.window
-        if window is None:
-            return []
+        assert window
         return time_index.outside(self._lane.time_indexes([id])[0], self._time_settings, window)

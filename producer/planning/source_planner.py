@@ -172,7 +172,7 @@ class SourcePlanner:
                 return False
             if cut:
                 pending.add(shard, Cut(cut.shard, replace(cut.piece, arrived=self._waiting.since[id]), cut.data))
-                taken, left = cut.piece.size, self._unread(id)
+                taken, left = cut.piece.size, 0 if cut.piece.estimate else self._unread(id)
                 self._references.note_cut(taken, has_reference=bool(cut.piece.reference))
             self._waiting.note_cut(id, taken, has_taken_all=taken + left <= room)
             if self._is_full(size) or time.monotonic() > self._cut_at + _CUTTING_SECONDS:
@@ -266,25 +266,25 @@ class SourcePlanner:
         self._needs_thorough_look = True
 
     @contextmanager
-    def _holding_on_outage(self, shard: str = "") -> Iterator[None]:
+    def _holding_on_outage(self) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        except Unavailable as error:
+            self._hold(error, began)
+
+    def _hold(self, error: Unavailable, began: float, shard: str = "") -> None:
         """Report an outage of the source and try again later, without stopping the producer.
 
         The pause is as long as the failed call took, so that a store which times out takes at most half of the
         producer's time.
         """
-        began = time.monotonic()
-        try:
-            yield
-        except Unavailable as error:
-            self._retry_at = time.monotonic() + max(1, time.monotonic() - began)
-            self._needs_thorough_look, self._failed_shard = True, shard
-            # Move the shard to the back of the queue, in case the store refuses only this one.
-            if shard:
-                self._waiting.move_to_back(shard)
-            self._note_outage(str(error))
-        else:
-            if shard == self._failed_shard:
-                self._failed_shard = ""
+        self._retry_at = time.monotonic() + max(1, time.monotonic() - began)
+        self._needs_thorough_look, self._failed_shard = True, shard
+        # Move the shard to the back of the queue, in case the store refuses only this one.
+        if shard:
+            self._waiting.move_to_back(shard)
+        self._note_outage(str(error))
 
     def _note_outage(self, outage: str) -> None:
         """An incident is recorded when the kind of outage changes, or the part of the source that it concerns."""
@@ -333,7 +333,8 @@ class SourcePlanner:
     def _measure_backlog(self) -> None:
         now, backlog, waiting = time.time(), self.backlog, self._waiting
         waiting.measure()
-        backlog.waiting = waiting.since | {piece.shard: min(now, piece.arrived) for piece in self._pending.pieces[::-1]}
+        pending = {piece.shard: min(now, piece.arrived) for piece in self._pending.pieces[::-1]}
+        backlog.waiting = waiting.since | pending if pending else waiting.since
         backlog.unread = waiting.unread
         backlog.size = sum(waiting.unread.values()) + self._pending.size
         backlog.oldest = min(backlog.waiting.values(), default=None)
@@ -381,11 +382,17 @@ class SourcePlanner:
         return [id for log, id in oldest.items() if log not in busy]
 
     def _cut(self, shard: Shard, room: Room) -> Cut | None:
+        began = time.monotonic()
         try:
-            with self._holding_on_outage(shard.id):
-                return self._cutter.cut(shard, room)
+            cut = self._cutter.cut(shard, room)
+        except Unavailable as error:
+            self._hold(error, began, shard.id)
         except (Damaged, OSError) as error:
             self._give_up(shard, (isinstance(error, OSError) and error.strerror) or str(error))
+        else:
+            if shard.id == self._failed_shard:
+                self._failed_shard = ""
+            return cut
         return None
 
     def _give_up(self, shard: Shard, cause: str) -> None:

@@ -91,7 +91,8 @@ class Report:
         shard.failed += failed
         shard.size += size
         shard.lag = max(shard.lag, round(lag * 1000))
-        self.add_peak("lag", shard.lag)
+        if shard.lag > self.peaks.get("lag", -1):
+            self.peaks["lag"] = shard.lag
 
     def add_loss(self, name: str, size: int) -> str:
         message = f"{name}: {size:,} bytes vanished before they were read"

@@ -1,9 +1,9 @@
 """Records lag, backlog and ongoing outages at intervals, so that the graphs show a stall although nothing commits."""
 
-import heapq
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 
 from shardmill.batch import LIVE
 from shardmill.ledger import metrics
@@ -56,8 +56,9 @@ class Sampler:
         self._times.append(tick)
         self._backlogs.append(backlog)
         self._alone_since = None if slots else min(self._alone_since or now, now)
-        overdue = ((since, id) for id, since in waiting.items() if now - since > _NOTEWORTHY_SECONDS)
-        oldest = heapq.nsmallest(_SAMPLED_SHARDS, overdue)
+        overdue_before = now - _NOTEWORTHY_SECONDS
+        overdue = [(since, id) for id, since in waiting.items() if since < overdue_before]
+        oldest = sorted(overdue, key=itemgetter(0))[:_SAMPLED_SHARDS]
         self._waiting = {id: since for since, id in oldest[:_REPORTED_SHARDS]}
         if tick >= self._sample_at and (batches or oldest):
             self._sample_at = tick + _SAMPLE_SECONDS
@@ -77,10 +78,12 @@ class Sampler:
     def _sample(self, batches: list[OpenBatch], oldest: list[tuple[float, str]], backlog: int, now: float) -> None:
         lane, report = self._lane, Report(incidents=held_incidents(batches, now))
         report.add_peak("backlog", backlog)
-        for piece in (piece for batch in lane.batches(batches) for piece in batch.pieces):
-            if now - piece.arrived > _NOTEWORTHY_SECONDS:
-                report.add_shard(piece.name, lag=now - piece.arrived)
-                report.add_peak("freshness", (now - piece.arrived) * 1000)
+        pieces = [piece for batch in lane.batches(batches) for piece in batch.pieces]
+        overdue = [piece for piece in pieces if now - piece.arrived > _NOTEWORTHY_SECONDS]
+        for piece in overdue:
+            report.add_shard(piece.name, lag=now - piece.arrived)
+        if overdue:
+            report.add_peak("freshness", (now - min(piece.arrived for piece in overdue)) * 1000)
         for since, id in oldest:
             if shard := lane.shards.get(id):
                 report.add_shard(shard.name, lag=now - since)
@@ -97,7 +100,7 @@ def largest_sizes(lane: Lane, unread: Mapping[str, int]) -> dict[str, int]:
     The ledger learns a shard's size only when it is cut, which does not happen while the job is paused or held.
     """
     sizes = {}
-    for id in heapq.nlargest(_REPORTED_SIZES, unread, key=unread.__getitem__):
+    for id in sorted(unread, key=unread.__getitem__, reverse=True)[:_REPORTED_SIZES]:
         if shard := lane.shards.get(id):
             is_of_messages = shard.layout and shard.layout.messages
             sizes[id] = unread[id] + (0 if is_of_messages else shard.cursors.get(lane.name, 0))

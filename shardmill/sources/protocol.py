@@ -75,7 +75,7 @@ class Survey:
     """The names to remove from the list of finished shards."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Cut:
     """One piece that a reader proposes for the next batch."""
 

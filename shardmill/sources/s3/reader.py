@@ -84,8 +84,8 @@ class ObjectReader:
         self._discovery.unplanned.pop(shard.id, None)
         self._has_delegated = True
         reference = msgspec.msgpack.encode(ObjectReference(version, self._reading.target_marker))
-        piece = Piece(shard.id, shard.name, start, stop or OPEN_END, 0, shard.layout or Layout(), reference)
-        return Cut(shard, replace(piece, modified=version.stored_at, estimate=max(estimate, _REQUEST_BYTES)), None)
+        place = shard.id, shard.name, start, stop or OPEN_END, 0, shard.layout or Layout(), reference
+        return Cut(shard, Piece(*place, modified=version.stored_at, estimate=max(estimate, _REQUEST_BYTES)), None)
 
     def apply(self, shard: Shard, result: PieceResult) -> Shard:
         if not result.mark:
