@@ -4,12 +4,13 @@
 
 Both sides run in this process, from the file to events encoded as JSON Lines. Ours has the producer's cutting and a
 worker's reading with an empty script, and no ledger. The drivers hold the whole input in memory, and those of container
-logs neither join lines nor read times.
+logs read no times. That of `traces` joins lines in a plain loop.
 """
 
 import argparse
 import gzip
 import json
+import re
 import sys
 import tempfile
 import time
@@ -93,6 +94,20 @@ def split_cri(path: Path) -> Iterator[list[Any]]:
             yield [{"message": text, "stream": stream, "time": at} for at, stream, _, text in rows]
 
 
+def join_cri(path: Path) -> Iterator[list[Any]]:
+    begins_record = re.compile(r"^\S").search
+    latest: dict[str, dict[str, str]] = {}
+    for lines in split_cri(path):
+        records = []
+        for line in lines:
+            if begins_record(line["message"]):
+                records.append(line)
+                latest[line["stream"]] = line
+            else:
+                latest[line["stream"]]["message"] += f"\n{line['message']}"
+        yield records
+
+
 def decode_lines(path: Path) -> Iterator[list[Any]]:
     yield msgspec.json.Decoder().decode_lines(path.read_bytes())
 
@@ -103,7 +118,7 @@ CASES = {
     "traces": Case(
         {"format": "container", "multiline": {"start": r"^\S"}},
         lambda path, count: write_cri(path, count, 12),
-        split_cri,
+        join_cri,
     ),
     "array": Case(
         {"format": "json"},

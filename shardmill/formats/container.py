@@ -7,8 +7,8 @@ Records come in the order of their first lines.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
-from itertools import accumulate, compress, count, repeat
-from operator import not_
+from itertools import accumulate, compress, groupby, repeat
+from operator import truth
 
 from shardmill.formats.container_cuts import Cuts, Joining
 from shardmill.formats.container_lines import Entries, Line, parse_full_lines, parse_line
@@ -51,30 +51,28 @@ class ContainerLog(SelfCutting):
             yield offsets[record[0]], b"".join(map(raw.__getitem__, record)).removesuffix(b"\n") + b"\n"
 
     def _join_multiline(self, entries: Entries) -> Entries:
-        """This groups as `_groups` does, but takes steps only for the lines that begin no record."""
+        """This groups as `_groups` does, but takes one step for each run of lines that begin no record."""
         messages, streams, times, attrs = entries
-        is_first = list(self._starts(messages))
+        is_first = self._starts(messages)
         records: dict[int, list[str]] = {}
         first_of: dict[int, int] = {}
-        for place in list(compress(count(), map(not_, is_first))):
-            before, stream = place - 1, streams[place]
+        for stream, start, end in list(_continuations(streams, is_first)):
+            before = start - 1
             while before >= 0 and streams[before] != stream:
                 before -= 1
-            if before < 0:
-                is_first[place] = True
-            elif (first := first_of.pop(before, None)) is None:
-                records[before], first_of[place] = [messages[before], messages[place]], before
-            else:
-                records[first].append(messages[place])
-                first_of[place] = first
+            if before < 0:  # The stream's first line begins a record, whatever it says.
+                is_first[start], before, start = True, start, start + 1
+            first = first_of[end - 1] = first_of.pop(before, before)
+            if start < end:
+                records.setdefault(first, [messages[first]]).extend(messages[start:end])
         for first, lines in records.items():
             messages[first] = "\n".join(lines).strip("\n")
         kept = (list(compress(column, is_first)) for column in (messages, streams, times))
         return Entries(next(kept), next(kept), next(kept), attrs and list(compress(attrs, is_first)))
 
-    def _starts(self, messages: Sequence[str]) -> Iterable[object]:
+    def _starts(self, messages: Sequence[str]) -> bytearray:
         assert self._joining.start
-        return map(self._joining.start.search, messages, repeat(0), repeat(SEARCHED_CHARACTERS))
+        return bytearray(map(truth, map(self._joining.start.search, messages, repeat(0), repeat(SEARCHED_CHARACTERS))))
 
     def _join_partial_lines(self, data: bytes) -> Entries:
         parsed = [parse_line(line, self.encoding) for line in BytesIO(data) if line.strip()]
@@ -88,6 +86,17 @@ class ContainerLog(SelfCutting):
             [line.time for line in firsts],
             [line.attrs for line in firsts],
         )
+
+
+def _continuations(streams: list[str], is_first: bytearray) -> Iterator[tuple[str, int, int]]:
+    """Yield the stream, start and end of each run of neighbouring lines that are of one stream and begin no record."""
+    end = 0
+    while (start := is_first.find(False, end)) >= 0:
+        end = start
+        stop = found if (found := is_first.find(True, start)) >= 0 else None
+        for stream, run in groupby(streams[start:stop]):
+            start, end = end, end + len(list(run))
+            yield stream, start, end
 
 
 def _groups(streams: Iterable[str], starts: Iterable[object]) -> list[list[int]]:
