@@ -6,6 +6,11 @@ passed on in runs, with no work for each.
 
 import hmac
 import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import pcre2
 
 from shardmill.core.messages import size_of
 from shardmill.sources.listening.records import malformed
@@ -14,6 +19,13 @@ from shardmill.sources.listening.segments import Body
 
 _LENGTH = rb"([1-9]\d{0,9}+) "
 _ENDING = re.compile(rb"[\n\0]")
+
+
+@cache
+def _searcher(pattern: bytes) -> Callable[[bytes, int], Any]:
+    """This search passes over every byte that is received, which PCRE2 does several times as fast as `re`."""
+    search: Callable[[bytes, int], Any] = pcre2.compile(pattern).search
+    return search
 
 
 def whole_message(frame: bytes, max_size: int, token: bytes, fault: str = "") -> bytes:
@@ -76,7 +88,7 @@ class Framer:
 
     def _expect_length(self, pattern: bytes) -> None:
         self._match_length = re.compile(pattern).match
-        self._find_length = {False: re.compile(rb"\n" + pattern).search, True: re.compile(rb"[\n\0]" + pattern).search}
+        self._find_length = {False: _searcher(rb"\n" + pattern), True: _searcher(rb"[\n\x00]" + pattern)}
 
     def _after_skipping(self, data: bytes) -> bytes:
         if self._skipping > 0:
