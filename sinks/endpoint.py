@@ -1,7 +1,7 @@
 """What the HTTP-based targets share: their settings, requests with the login, and error reporting."""
 
 import base64
-import gzip
+import io
 import re
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
@@ -11,6 +11,7 @@ import msgspec
 
 from shardmill.clients.http import Connections, NoResponse, Response, is_address
 from shardmill.clients.retries import Busy, Retries
+from shardmill.core.compression import gzip_writer
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import VARIABLE, expand, resolve_path
 from shardmill.errors import MissingDependency, Unavailable
@@ -116,7 +117,9 @@ class Endpoint:
     def post(self, body: bytes, compression: str, path: str = "", headers: Mapping[str, str] | None = None) -> Response:
         """Send events, and wait as `Retries` describes while the server is busy. Raise `Unavailable` if it stays so."""
         if compression == "gzip":
-            body, headers = gzip.compress(body, 1, mtime=0), {**(headers or {}), "content-encoding": "gzip"}
+            with gzip_writer(packed := io.BytesIO()) as writer:
+                writer.write(body)
+            body, headers = packed.getvalue(), {**(headers or {}), "content-encoding": "gzip"}
 
         def attempt() -> Response:
             response = self.request("POST", path, body=body, headers=headers)

@@ -1,6 +1,5 @@
 """Writes one part, as JSON Lines, CSV or Parquet, to any binary file."""
 
-import gzip
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -10,7 +9,7 @@ from typing import IO, Literal, NamedTuple, TypeVar, cast
 
 from msgspec import DecodeError
 
-from shardmill.core.compression import zstd
+from shardmill.core.compression import gzip_writer, zstd
 from shardmill.core.event_columns import EventColumns, Values
 from shardmill.core.events import decode_event
 from sinks.encoding import csv_text
@@ -155,5 +154,5 @@ def _fields_in(lines: bytes) -> Counter[str]:
 def compressing(file: IO[bytes], compression: Compression) -> AbstractContextManager[IO[bytes]]:
     """Wrap `file` in a compressor. Leaving the context ends the compressed stream, but leaves `file` open."""
     if compression == "gzip":
-        return cast(IO[bytes], gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0))
+        return gzip_writer(file)
     return cast(IO[bytes], zstd.ZstdFile(file, "wb", level=_ZSTD_LEVEL)) if compression == "zstd" else nullcontext(file)
