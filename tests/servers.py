@@ -104,6 +104,7 @@ def postgres():
         setup = ["-D", "data", "-U", database.user, "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "-N"]
         subprocess.run([_program("initdb"), *setup, "--no-locale"], check=True, capture_output=True, **options)
         command = [_program("postgres"), "-D", "data", "-h", HOST, "-p", str(database.port), "-k", "", "-F"]
+        command += ["-c", "wal_level=logical", "-c", "max_replication_slots=50"]
         with _serving(command, database.execute, signal.SIGQUIT, **options):
             yield database
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import psycopg
 from psycopg.sql import SQL, Identifier
 
+from shardmill.clients.postgres import COMMIT_DURABLY, Connection, Watchdog, connected, describe
 from shardmill.core.variables import expand
 from shardmill.job.units import seconds
 from sinks.encoding.columns import rows_at_a_time
-from sinks.postgres.connection import COMMIT_DURABLY, Connection, Watchdog, connected, describe
 from sinks.postgres.row_errors import RowErrorDiagnosis, may_be_caused_by_row
 from sinks.postgres.rows import origin_cells
 from sinks.postgres.table import Table, find_table

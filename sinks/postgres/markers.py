@@ -7,7 +7,7 @@ from collections import defaultdict
 import psycopg
 from psycopg.sql import SQL, Composed
 
-from sinks.postgres.connection import Connection, describe
+from shardmill.clients.postgres import Connection, describe
 from sinks.protocol import Ledger
 
 MARKERS = "shardmill_batches"

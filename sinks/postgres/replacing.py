@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from psycopg.sql import SQL, Identifier, Literal
 
+from shardmill.clients.postgres import COMMIT_DURABLY, Connection, connected_alone
 from shardmill.core.provenance import Origin, Selection, Window
 from shardmill.core.variables import expand
 from shardmill.errors import InvalidInput
-from sinks.postgres.connection import COMMIT_DURABLY, Connection, connected_alone
 from sinks.postgres.rows import ORIGIN, writer_field
 from sinks.postgres.table import Table, find_table
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import psycopg
 
+from shardmill.clients.postgres import Connection, describe
 from shardmill.errors import Unavailable
 from sinks.encoding.columns import NULL, decode_events
-from sinks.postgres.connection import Connection, describe
 from sinks.postgres.rows import CopyEncoder
 
 _BAD_ROW_CLASSES = ("21", "22", "23", "27", "44", "54", "P0")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from psycopg.sql import SQL, Composable, Identifier
 
+from shardmill.clients.postgres import Connection
 from shardmill.core.variables import expand
 from sinks.encoding.tables import WHOLE_EVENT, ColumnMapping, new_columns
-from sinks.postgres.connection import Connection
 from sinks.postgres.markers import MARKER_COLUMNS, MARKERS, Markers
 from sinks.postgres.rows import ORIGIN, CopyEncoder
 
