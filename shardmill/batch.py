@@ -7,6 +7,7 @@ import msgspec
 
 from shardmill.core.compression import zstd
 from shardmill.core.record_time import RecordTime
+from shardmill.core.revisions import Revised
 
 LIVE = "live"
 """The names of two lanes. A lane is one line of work on a host: the live job, replays, or one backfill."""
@@ -186,6 +187,7 @@ class Blocks(msgspec.Struct, frozen=True, array_like=True):
     lost_messages: int = 0
     lost_bytes: int = 0
     """How much is missing at the end of a piece whose file has been cut back."""
+    revised: list[Revised] = []
 
     @classmethod
     def of(cls, blocks: Iterable[bytes], lost_bytes: int = 0) -> "Blocks":

@@ -10,6 +10,7 @@ import msgspec
 
 from shardmill.batch import LIVE, is_replacement
 from shardmill.core.provenance import Origin, ProvenanceLog, Selection, Window
+from shardmill.core.revisions import Revised
 from shardmill.core.settings import Settings
 from shardmill.errors import Unavailable
 from sinks.encoding.field_types import Kind, apply_types, read_kinds
@@ -71,6 +72,10 @@ class Delivery:
     provenance: ProvenanceLog | None = None
     """For a replaceable target, if the source has `time`. It has an entry for each event by the time that is added."""
     ledger: Ledger | None = None
+    revised: Sequence[Revised] | None = None
+    """For a rollup's batch at a target that `keeps_latest_revision`: the windows that it has computed. The list is
+    complete when `publish` is called. It is empty for replayed rows, which add to their revision and replace nothing.
+    """
 
     @property
     def replacement(self) -> str | None:
@@ -168,6 +173,16 @@ class Target(Settings, frozen=True, kw_only=True):
     @property
     def needs_order(self) -> bool:
         """True if a job with this target must run as if it were `ordered`."""
+        return False
+
+    @property
+    def keeps_latest_revision(self) -> bool:
+        """True if the target holds only the latest revision of each window of a rollup. It then gets `Delivery.revised`
+        and `Delivery.provenance`, and a draft even for a batch without events. In one transaction, `publish` must
+
+        1. remove the writer's events of each revised window whose stored version is lower, and store the new version;
+        2. add each event unless its version is lower than the one now stored for its window.
+        """
         return False
 
     def check(self, placement: Placement) -> None:

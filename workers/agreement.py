@@ -24,7 +24,9 @@ class Agreeing:
         self._attempt, self._claimed, self._agreed = attempt, claimed, claimed.agreement
         self._needs_ids = targets_use_ids and any(piece.reference for piece in work.batch.pieces)
         searches = self._agreed is None and claimed.deaths >= _DEATHS_BEFORE_SEARCH
-        self.work = work.with_messages_copied() if self._agreed is None and (self._needs_ids or searches) else work
+        # A rollup's rows are always copied, since a query may call `now` or `random`, and its store may change.
+        copies = self._agreed is None and (self._needs_ids or searches or work.source.revises)
+        self.work = work.with_messages_copied() if copies else work
         self.verdict: Verdict = self._agreed.verdict if self._agreed else {}
         if searches:
             self.verdict = find_poison_records(self.work)

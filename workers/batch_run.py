@@ -4,7 +4,7 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +15,7 @@ from redis import RedisError
 from shardmill.batch import is_replacement
 from shardmill.core.dead_letters import DeadLetter
 from shardmill.core.provenance import ProvenanceLog
+from shardmill.core.revisions import Revised
 from shardmill.errors import InvalidInput, MissingDependency, Unavailable
 from shardmill.job.spec import Spec
 from shardmill.job.state import target_marker
@@ -118,25 +119,32 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, calls: TargetCalls, only: C
     work = BatchInput(attempt.batch, batch, claimed.payload, planned.source, *script, targets, agreed)
     uses_ids = not all(target.writes_whole_parts for target in targets.values())
     agreeing = Agreeing(attempt, claimed, work, targets_use_ids=uses_ids)
-    traced = [name for name, target in targets.items() if target.is_replaceable and planned.source.time]
+    revising = [name for name, target in targets.items() if target.keeps_latest_revision and planned.source.revises]
+    traced = [
+        name for name, each in targets.items() if (each.is_replaceable and planned.source.time) or name in revising
+    ]
     ledger = BatchLedger(attempt, claimed)
 
-    def delivery(target: str) -> Delivery:
+    def delivery(revised: Sequence[Revised], target: str) -> Delivery:
         known = Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock, lane=batch.lane, ledger=ledger)
         known = replace(known, provenance=ProvenanceLog(attempt.host) if target in traced else None)
+        known = replace(known, revised=revised if target in revising else None)
         return replace(known, gaps=agreeing.losses.gaps.get(target, ()), vanished=agreeing.losses.vanished)
 
     while True:
-        with closing(Drafts(targets, delivery, batch.pieces[0], claimed.done or {}, calls, only)) as drafts:
+        rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed, traced=traced)
+        deliveries = partial(delivery, rules.reader.revised)
+        with closing(Drafts(targets, deliveries, batch.pieces[0], claimed.done or {}, calls, only)) as drafts:
             if claimed.done is not None and not drafts.begin_remaining():
                 raise _held_by(drafts)
-            rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed, traced=traced)
             origins = Origins(agreeing.work, claimed.ledger)
             summary = _stage(agreeing, rules, drafts, origins, traced)
             if not agreeing.accepts(rules, summary):
                 continue
             if summary.first_letter and planned.spec.on_failure == "stop" and not batch.replaces:
                 raise BatchHeld.because("halted", _describe(summary.first_letter, planned.spec))
+            for name in revising if rules.reader.revised else ():
+                drafts.add(name, ())  # A revision without rows still removes those of the one before.
             drafts.publish()
             if claimed.is_tapped and summary.first_slice:
                 attempt.show(list(tap.samples(agreeing.work, agreeing.verdict, summary.first_slice)))

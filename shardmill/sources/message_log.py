@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from shardmill.batch import LIVE, MAX_RECORD_BYTES, Blocks, Layout, Piece, PieceResult, Shard
+from shardmill.core.revisions import Revised
 from shardmill.sources.byte_stream import keep_if_oversize
 from shardmill.sources.message_format import TIMESTAMP, Messages
 from shardmill.sources.protocol import Cut, LostMessages, Reading, Source, Survey
@@ -154,13 +155,15 @@ def copy_messages(source: Source, piece: Piece, most_bytes: float = math.inf) ->
     more than `most_bytes`.
     """
     compressed: list[bytes] = []
+    revised: list[Revised] = []
     lost = 0
     for block in source.read_messages(piece):
         compressed += Blocks.of([block.payload]).compressed
         lost += block.lost
+        revised += block.revised
         if sum(map(len, compressed)) > most_bytes:
             raise OverflowError
-    return Blocks(compressed, lost)
+    return Blocks(compressed, lost, revised=revised)
 
 
 def fitting(messages: Messages, wanted: int) -> int:

@@ -11,6 +11,7 @@ from msgspec import Raw
 
 from shardmill.batch import BATCH_BYTES, LIVE, Blocks, Layout, Piece, PieceResult, Shard
 from shardmill.core.record_time import RecordTime
+from shardmill.core.revisions import Revised
 from shardmill.core.settings import BadSetting, Settings
 from shardmill.formats.cutting import Read, between_nuls, in_memory
 from shardmill.formats.lines import JsonLines, Text
@@ -224,6 +225,8 @@ class MessageBlock(NamedTuple):
     """An encoded `Messages`."""
     lost: int = 0
     """How many of the piece's messages were found to have vanished."""
+    revised: Sequence[Revised] = ()
+    """For a source that `revises`: the windows whose rows are complete with this block."""
 
 
 class Source(Settings, frozen=True, kw_only=True):
@@ -235,6 +238,10 @@ class Source(Settings, frozen=True, kw_only=True):
     """True if new bytes may vanish at any moment. A followed job then reads them before their batch is due."""
     listens: ClassVar[bool] = False
     """True if senders bring the records. The live job then follows, with or without `--follow`."""
+    revises: ClassVar[bool] = False
+    """True if the records are computed for windows of time, and a window may be computed again. They must be messages
+    whose position is their version, with the window's start as their `time`. See `shardmill.core.revisions`.
+    """
 
     start: Literal["beginning", "end"] = "beginning"
     """Where the job's first run begins in the shards that exist then."""

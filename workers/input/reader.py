@@ -8,6 +8,7 @@ from functools import lru_cache
 import msgspec
 
 from shardmill.batch import Batch, Blocks, Layout, Payload, Piece, PieceResult
+from shardmill.core.revisions import Revised
 from shardmill.errors import MissingDependency, Unavailable
 from shardmill.formats.cutting import Read, in_memory, slices
 from shardmill.formats.lines import Text
@@ -82,6 +83,8 @@ class BatchReader:
         self._delegated = DelegatedPieces(work.source, work.batch.pieces, work.payload, work.agreed)
         self.results: dict[int, PieceResult] = self._delegated.results
         """By index, for the delegated pieces and the referred messages that have been read."""
+        self.revised: list[Revised] = []
+        """The windows of a rollup that have been read."""
 
     def note_dead_letters(self, size: int) -> None:
         self._delegated.failed_bytes += size
@@ -116,6 +119,7 @@ class BatchReader:
     def _of_messages(self, index: int, piece: Piece, stored: bytes | Blocks | None) -> Iterator[Slice]:
         offset, count, size, lost, stamped = 0, 0, 0, 0, self._needs_timestamps(piece)
         for block in self._message_blocks(piece, stored):
+            self.revised += block.revised
             framed = Framed(piece, block.payload, stamped=stamped, offset=offset)
             yield from self._sliced(index, piece, in_memory(framed.data), offset, framed)
             offset, count, size, lost = (
@@ -139,7 +143,8 @@ class BatchReader:
                 yield from self._work.source.read_messages(piece)
         else:
             for place in range(len(stored.compressed)):
-                yield MessageBlock(stored.block(place), 0 if place else stored.lost_messages)
+                data = stored.block(place)
+                yield MessageBlock(data) if place else MessageBlock(data, stored.lost_messages, stored.revised)
 
     def _needs_timestamps(self, piece: Piece) -> bool:
         times = (self._work.source.time, self._work.batch.claim.time, *(claim.time for claim in piece.covered))
