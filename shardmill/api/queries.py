@@ -14,6 +14,7 @@ from shardmill.monitoring import Monitor
 from shardmill.monitoring.etl_metrics import metric_rows
 from shardmill.monitoring.query_targets import target_rows
 from shardmill.query import engine
+from shardmill.query.explore.suggestions import add_suggestion
 from shardmill.query.ranges import parse_range
 from shardmill.query.rows import Rows
 
@@ -54,7 +55,7 @@ def run_query(
 def query_job(path: Path, target: str, query: str, start: str | None, end: str | None, zone: str) -> engine.Result:
     span, zone_name = parse_range(start, end, zone)
     with _open_rows(load_job(path), target) as rows:
-        return engine.run_query(query, rows, span, zone=zone_name)
+        return add_suggestion(engine.run_query(query, rows, span, zone=zone_name), query, rows, span, zone_name)
 
 
 @contextmanager

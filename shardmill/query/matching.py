@@ -10,7 +10,7 @@ from shardmill.query.rows import literal
 from shardmill.query.search import NUMBER, Match, Search
 from shardmill.query.sql.catalog import Catalog
 
-_DELIMITERS = r""" \t\r\n,'";=()\[\]{}?@&<>/:"""
+DELIMITERS = r""" \t\r\n,'";=()\[\]{}?@&<>/:"""
 _MATCHED_WHOLE = ("__topic__", "__source__")
 _MAX_TESTS = 20_000
 
@@ -54,8 +54,8 @@ def _in_field(name: str, term: Match, catalog: Catalog) -> str:
         return "false"
     if _is_only_stars(term):
         return f"{field.text} IS NOT NULL"
-    if not term.value:
-        return f"{field.text} = ''"
+    if term.style == "exact" or not term.value:
+        return f"{field.text} = {literal(term.value)}"
     if field.kind != TEXT and NUMBER.fullmatch(term.value):
         return _compare(field.text, "=", term.value)
     patterns = [_whole_pattern(term)] if name in _MATCHED_WHOLE else _patterns(term)
@@ -84,13 +84,13 @@ def _is_only_stars(term: Match) -> bool:
 
 
 def _patterns(term: Match) -> list[str]:
-    delimiters = _DELIMITERS.replace("?", "") if term.style == "bare" else _DELIMITERS
-    tokens = [_as_regex(token, term, f"[^{_DELIMITERS}]") for token in re.findall(f"[^{delimiters}]+", term.value)]
+    delimiters = DELIMITERS.replace("?", "") if term.style == "bare" else DELIMITERS
+    tokens = [_as_regex(token, term, f"[^{DELIMITERS}]") for token in re.findall(f"[^{delimiters}]+", term.value)]
     if not tokens:  # The value has only delimiters, such as "/", so it is searched for as a substring.
         return [_as_regex(term.value, term, ".") or "^$"]
     if term.style == "phrase":
-        tokens = [f"[{_DELIMITERS}]+".join(tokens)]
-    return [f"(?:^|[{_DELIMITERS}]){token}(?:$|[{_DELIMITERS}])" for token in tokens]
+        tokens = [f"[{DELIMITERS}]+".join(tokens)]
+    return [f"(?:^|[{DELIMITERS}]){token}(?:$|[{DELIMITERS}])" for token in tokens]
 
 
 def _whole_pattern(term: Match) -> str:

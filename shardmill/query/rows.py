@@ -37,6 +37,8 @@ class Scan:
     """SQL for a JSON object of further fields, whose names are not known before the rows are read."""
     files: Sequence[str] = ()
     """The only files that the query may open."""
+    file_order: str = "0"
+    """SQL for a value that sorts a row's file among the others, in the order in which they were written."""
 
 
 class Rows(Protocol):

@@ -1,5 +1,6 @@
 """Parses the search statement, which is the part of a query before the first `|` outside double quotes."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import Literal, NoReturn, TypeAlias
@@ -13,12 +14,12 @@ MAX_QUERY_CHARACTERS = 30_000
 
 @dataclass(frozen=True)
 class Match:
-    """Searches for the tokens of some text."""
+    """Searches for the tokens of some text or, in the style `exact`, for a field's whole value."""
 
     field: str | None
     """None searches the whole event."""
     value: str
-    style: Literal["bare", "quoted", "phrase"]
+    style: Literal["bare", "quoted", "phrase", "exact"]
 
 
 Search: TypeAlias = Tree[Match]
@@ -69,6 +70,8 @@ class _Parser(BooleanParser[Match]):
             if operator := self.take(_OPERATOR):
                 if word.value.endswith("!"):
                     self.fail("there is no '!='; write: not name = 1", operator.start() - 1)
+                if operator[0] == "=" and self.next == '"':
+                    return Match(word.value, self._exact_text(), "exact")
                 return Comparison(word.value, operator[0], self._number(f"after '{operator[0]}'; for text, use ':'"))
             if opening := self.take(_RANGE):
                 return self._range(word.value, opening[1])
@@ -91,6 +94,15 @@ class _Parser(BooleanParser[Match]):
             self.fail("this double quote is never closed")
         word = self.take(bare) or self.fail(f"expected {expected}")
         return Match(None, word[0], "bare")
+
+    def _exact_text(self) -> str:
+        string = self.take(_STRING) or self.fail("this double quote is never closed")
+        try:
+            text: str = json.loads(string[0], strict=False)
+            text.encode()  # An escape may stand for half of a surrogate pair.
+        except ValueError:
+            self.fail(r"after '=', a backslash begins one of JSON's escapes; write \\ for a backslash", string.start())
+        return text
 
     def _number(self, where: str) -> str:
         return (self.take(_WHOLE_NUMBER) or self.fail(f"expected a number {where}"))[0]

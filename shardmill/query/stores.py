@@ -12,6 +12,9 @@ from shardmill.logstore.layout import EXTRA, RESERVED, TIME, common_kinds, json_
 from shardmill.logstore.manifest import is_store, open_manifest
 from shardmill.query.rows import NO_ROWS, Field, Range, Scan, identifier, joined_lines, literal
 
+_FILE = "*file"
+"""The column that holds a row's file. No field can have a column of this name."""
+
 
 @dataclass(frozen=True)
 class LogstoreRows:
@@ -36,7 +39,9 @@ class LogstoreRows:
         files = [part.path for part in parts]
         # `union_by_name` opens every file before the first row is read, so use it only if the columns differ.
         differ = any(len(part.contents.columns) != len(kinds) for part in parts)
-        relation = f"read_parquet({_file_list(files)}, union_by_name = {differ}, hive_partitioning = false)"
+        options = f"union_by_name = {differ}, hive_partitioning = false, filename = {literal(_FILE)}"
+        relation = f"read_parquet({_file_list(files)}, {options})"
+        offsets = ", ".join(f"{literal(part.path)}: {part.first}" for part in parts)
         if any(part.contents.earliest < horizon for part in parts):
             relation = f"(SELECT * FROM {relation} WHERE {TIME} >= {math.ceil(horizon)})"
         columns = [TIME, *(name for name in (*order, *RESERVED) if name in kinds)]
@@ -48,6 +53,7 @@ class LogstoreRows:
             to_json=lambda rows: json_lines(dict(zip(columns, zip(*rows, strict=True), strict=True))),
             rest=EXTRA if EXTRA in kinds else None,
             files=files,
+            file_order=f"MAP {{{offsets}}}[{identifier(_FILE)}]",
         )
 
 
@@ -70,7 +76,8 @@ class FileRows:
         listed = _file_list(files)
         options = f"filename = true, hive_partitioning = false, maximum_object_size = {32 << 20}"
         events = f"read_ndjson_objects({listed}, {options})"
-        written = f"(SELECT filename, floor(epoch(last_modified))::BIGINT AS written FROM read_blob({listed}))"
+        times = "last_modified, floor(epoch(last_modified))::BIGINT AS written"
+        written = f"(SELECT filename, {times} FROM read_blob({listed}))"
         return Scan(
             relation=f"{events} LEFT JOIN {written} USING (filename)",
             fields={},
@@ -79,6 +86,7 @@ class FileRows:
             to_json=joined_lines,
             rest="json",
             files=files,
+            file_order="row(epoch_us(last_modified), filename)",
         )
 
 
