@@ -12,6 +12,7 @@ import duckdb
 
 from shardmill.query.errors import OverLimit
 from shardmill.query.rows import literal
+from shardmill.query.sql.statement import DEFAULT_ROWS
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Limits:
     seconds: float = 55
     memory: int = 640 << 20
     """Bytes for DuckDB. The rows of the result may take about half as much again."""
+    rows: int | None = DEFAULT_ROWS
+    """How many rows a query without LIMIT gives. None is for all."""
+    threads: int = 4
+    spill_folder: str = ""
+    """Where DuckDB may put what does not fit in its memory."""
 
 
 @contextmanager
@@ -28,9 +34,9 @@ def locked_database(files: Sequence[str], zone: str, limits: Limits) -> Iterator
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "allow_community_extensions": False,
-        "threads": min(os.cpu_count() or 1, 4),
+        "threads": min(os.cpu_count() or 1, limits.threads),
         "memory_limit": f"{limits.memory}B",
-        "temp_directory": "",
+        "temp_directory": limits.spill_folder,
     }
     # A timestamp without a zone is formatted many times faster, and in UTC both kinds mean the same.
     moment = "make_timestamp((seconds::DOUBLE * 1e6)::BIGINT)" if zone == "UTC" else "to_timestamp(seconds)"

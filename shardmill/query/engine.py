@@ -3,7 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,11 +52,18 @@ def run_query(
 ) -> Result:
     """Raises `BadQuery`, `OverLimit`, or `Unavailable` if the rows cannot be read. Any thread may call it."""
     search, sql_at = parse_search(query)
-    run = _Run(search, rows, span, zone, limits)
+    run = Run(search, rows, span, zone, limits)
+    with locating_errors(query, sql_at, run):
+        return run.select(query[sql_at:]) if sql_at else run.events()
+
+
+@contextmanager
+def locating_errors(query: str, sql_at: int | None, run: "Run") -> Iterator[None]:
     sql = query[sql_at:] if sql_at else ""
     first = len(sql) - len(sql.lstrip())
     try:
-        return run.select(sql) if sql else run.events()
+        yield
+        return
     except SqlProblem as problem:
         cause, offset = str(problem), problem.offset
     except RecursionError:
@@ -69,7 +77,7 @@ def run_query(
     raise BadQuery(cause, query, (sql_at or 0) + max(first, offset))
 
 
-class _Run:
+class Run:
     def __init__(self, search: Search, rows: Rows, span: Range, zone: str, limits: Limits) -> None:
         self._search, self._rows, self._span, self._zone, self._limits = search, rows, span, zone, limits
         self._now = time.time()
@@ -90,7 +98,16 @@ class _Run:
     def select(self, sql: str) -> Result:
         query = parse_select(sql)
         refuse_unknown_functions(query)
-        most = limit_rows(query)
+        most = limit_rows(query, self._limits.rows)
+        with self._executed(query) as (cursor, columns, catalog):
+            types = [str(each[1]) for each in cursor.description]
+            found = self._fetch(cursor)
+        rows = plain_rows(found[:most], types)
+        return Result(columns, rows, len(found) > len(rows), remarks=list(catalog.unknown.values()))
+
+    @contextmanager
+    def _executed(self, query: exp.Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, list[str], Catalog]]:
+        """Start the query. Give the cursor, the names of its columns, and the fields that it has found."""
         wants_all = any(item.is_star for select in query.find_all(exp.Select) for item in select.expressions)
         names = {
             *names_in(self._search),
@@ -106,7 +123,7 @@ class _Run:
             self._span = Range(end - shifts[1], end)
         scan = self._scan(shifts)
         with locked_database(scan.files, self._zone, self._limits) as database:
-            catalog = Catalog(database, scan, self._time_filter(scan, shifts), None if wants_all else names)
+            catalog = self._catalog(database, scan, self._time_filter(scan, shifts), None if wants_all else names)
             binder = Binder(catalog)
             binder.bind(query)
             check_macro_expansion(query)
@@ -117,13 +134,18 @@ class _Run:
             ]
             for shift in shifts:
                 database.execute(f"CREATE VIEW log_{shift} AS {self._select_events(catalog, fields, shift)}")
-            translated = to_sql(expand_series(query, self._range))
+            translated = self._translated(query)
             cursor = database.execute(definitions_for(translated) + translated)
-            description = cursor.description
-            found = self._fetch(cursor)
-        columns = _unique_names([binder.written_name(each[0]) for each in description])
-        rows = plain_rows(found[:most], [str(each[1]) for each in description])
-        return Result(columns, rows, len(found) > len(rows), remarks=list(catalog.unknown.values()))
+            yield cursor, _unique_names([binder.written_name(each[0]) for each in cursor.description]), catalog
+
+    def _catalog(
+        self, database: duckdb.DuckDBPyConnection, scan: Scan, time_filter: str, names: Collection[str] | None
+    ) -> Catalog:
+        return Catalog(database, scan, time_filter, names)
+
+    def _translated(self, query: exp.Query) -> str:
+        """Return DuckDB's SQL for a query whose names have been bound."""
+        return to_sql(expand_series(query, self._range))
 
     def offset_of_error(self, error: duckdb.Error, sql: str) -> int:
         """Guess where an error is by searching `sql` for the names in its message. DuckDB saw only translated SQL."""

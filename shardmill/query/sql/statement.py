@@ -54,7 +54,7 @@ def parse_select(sql: str) -> exp.Query:
     return query
 
 
-def limit_rows(query: exp.Query) -> int | None:
+def limit_rows(query: exp.Query, default: int | None = DEFAULT_ROWS) -> int | None:
     """Add a LIMIT unless the query has a number there, and return it. One extra row is fetched to detect truncation."""
     limit = query.args.get("limit")
     count = limit and (limit.args.get("count") or limit.expression)
@@ -66,7 +66,10 @@ def limit_rows(query: exp.Query) -> int | None:
         if sum(int(each.to_py()) for each in numbers) > MAX_ROWS:
             raise SqlProblem(f"LIMIT reaches at most {MAX_ROWS} rows", limit)
         return None
-    rows = MAX_ROWS if limit else DEFAULT_ROWS
+    if default is None:
+        query.set("limit", None)
+        return None
+    rows = MAX_ROWS if limit else default
     query.set("limit", exp.Limit(expression=exp.Literal.number(rows + 1)))
     return rows
 
