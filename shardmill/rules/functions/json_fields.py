@@ -53,6 +53,7 @@ def e_json(
 
     `fmt` names the leaves: `simple`, `full`, `parent`, `root`, or a template over `parent_list[n]`, `parent_rlist[n]`,
     `current`, `sep`, `prefix` and `suffix`. `fmt_array` makes the key of an array's element from those and `index`.
+    A key that lies too shallow to have a parent which its template names is skipped.
     The node filters match a leaf's whole key, and the path filters the start of its dotted path. `jmes` selects a part
     first, which is stored in `output` if that is given, and expanded if not or if `expand` is true.
 

@@ -15,8 +15,8 @@ from shardmill.rules.runtime.patterns import compile_pattern
 from shardmill.rules.runtime.values import brief, store, stored
 
 _Path = tuple[str, ...]
-_Namer = Callable[[_Path, str], str]
-"""Makes a name of the enclosing keys and a key or an index."""
+_Namer = Callable[[_Path, str], str | None]
+"""Makes a name of the enclosing keys and a key or an index. It gives None for a key that lacks a parent it needs."""
 LeafFilter = Callable[[_Path, str], object]
 _PLACEHOLDER = re.compile(r"(parent_list|parent_rlist)\[(-?\d{1,4})\]|current|index|sep|prefix|suffix")
 _MAX_DEPTH = 2000
@@ -38,13 +38,13 @@ def _template(template: str, **fixed: str) -> _Namer:
         else:
             parts.append(fixed.get(placeholder))
 
-    def name(parents: _Path, key: str) -> str:
+    def name(parents: _Path, key: str) -> str | None:
         try:
             return "".join(
                 [key if part is None else parents[part] if isinstance(part, int) else part for part in parts]
             )
         except IndexError:
-            raise ValueError(f"the template {brief(template)} asks for a parent that {brief(key)} lacks") from None
+            return None
 
     return name
 
@@ -152,8 +152,8 @@ class Expansion:
         parents: list[Parent] = []
         if isinstance(document, self.containers):
             self._gather(self._root, document, found, parents, 0)
-        elif self.accepts((root,), root):
-            found, parents = [(self.leaf_name((root,), root), "" if document is None else document)], [self._root]
+        elif self.accepts((root,), root) and (name := self.leaf_name((root,), root)) is not None:
+            found, parents = [(name, "" if document is None else document)], [self._root]
         return Leaves(root, found, self.sep, parents, self.keeps_displaced)
 
     def _gather(
@@ -177,6 +177,8 @@ class Expansion:
 
     def _name(self, parent: Parent, key: str | int, known: dict[str | int, Any]) -> Parent | str | None:
         text = key if isinstance(key, str) else self.element_key(parent.path, str(key))
+        if text is None:
+            return None
         is_container = known is parent.containers
         # A container that `depth` makes a leaf counts as its own parent.
         path = (*parent.path, text) if is_container else parent.path

@@ -36,15 +36,18 @@ TextTest: TypeAlias = Equals | Contains | Matches
 Query: TypeAlias = Tree[TextTest]
 
 _BARE = r"(?>(?:[^\s\x00-,/:-@\[-^`{-\x7f]|[*?]|\\.)+)"
+_NAME_SIGNS = "[+@$#%/]"
+"""Signs that mean nothing in a query. A name may hold them without a backslash, although a value needs quotes."""
 _OPERATOR = r"\s*+(==|~=|>=|<=|!=|[:=<>])"
 
 
 def _keyword(word: str, symbol: str) -> re.Pattern[str]:
     """Match a word only if it stands alone and no operator follows, which would make it the name of a field."""
-    return re.compile(rf"{symbol}|{word}(?!{_BARE}|{_OPERATOR})", re.IGNORECASE | re.DOTALL)
+    return re.compile(rf"{symbol}|{word}(?!{_BARE}|{_NAME_SIGNS}|{_OPERATOR})", re.IGNORECASE | re.DOTALL)
 
 
-_NAME = re.compile(rf"({_BARE}){_OPERATOR}", re.DOTALL)
+_NAME = re.compile(rf"((?:{_BARE}|(?<![^\s(!&|])[@$#])(?>(?:{_BARE}|{_NAME_SIGNS})*)){_OPERATOR}", re.DOTALL)
+"""A name such as `@timestamp` must stand apart, or the rest of a value that lacks its quotes would be read as one."""
 _WORD = re.compile(_BARE, re.DOTALL)
 _QUOTED = re.compile(r'"((?>(?:[^"\\]++|\\.)*))"', re.DOTALL)
 _NUMBER = re.compile(rf"{NUMBER}(?!{_BARE})")

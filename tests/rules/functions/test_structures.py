@@ -11,7 +11,7 @@ from shardmill.errors import InvalidInput
 from shardmill.rules import compile_rules
 from shardmill.rules.functions.delimited import row_reader
 from shardmill.rules.functions.jmes_paths import compile_path
-from tests.rules.support import failure_of, value_of
+from tests.rules.support import as_events, as_lines, delivered, failure_of, value_of
 
 DOCUMENTS = st.recursive(
     st.none() | st.integers(0, 3) | st.just("ab"),
@@ -89,3 +89,18 @@ def test_a_row_is_cut_as_the_csv_module_cuts_it(sep, quote, lstrip):
     for _ in range(1000):
         text = "".join(chance.choices('aa,, \t"\\', k=chance.randrange(6)))
         assert read(text) == next(csv.reader([text], **dialect, quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE))
+
+
+@pytest.mark.parametrize(
+    ("options", "fields"),
+    [
+        ('fmt="{parent_list[1]}:{current}"', {"car:make": "vw", "car:tyres_0": "17"}),
+        ('fmt="{parent_rlist[2]}:{current}"', {"j:tyres_0": "17"}),
+        ('fmt_array="{parent_list[3]}{index}"', {"id": "7", "make": "vw"}),
+    ],
+)
+def test_a_template_skips_a_key_that_lacks_the_parent_which_it_names(options, fields):
+    program = compile_rules(f'e_json("j", {options})\ne_drop_fields("j")\ne_set("seen", 1)')
+    events = [{"j": '{"id": 7, "car": {"make": "vw", "tyres": [17]}}'}] * 300
+    for enter in (as_events, as_lines, as_events):
+        assert delivered(*enter(program, events)) == {"default": [fields | {"seen": "1"}] * 300}
