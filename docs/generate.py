@@ -35,9 +35,10 @@ SPL_INTRODUCTION = """\
 [SPL](spl.md) describes the language. The test suite runs every example here.
 
 In a signature, brackets mark an optional parameter and `...` one that repeats. A capital letter stands for one type
-throughout: `N` for a number, `O` for a type with an order, `K` for a scalar, and any other letter for any type.
-`lambda(A, R)` takes an `A` and returns an `R`. A `regex`, `path`, `format`, `layout`, `unit`, `zone` or `form` is a
-varchar, checked before the job starts if it is a constant. A null argument gives null.
+throughout: `N` for a number, `O` for a type with an order, `J` and `K` for a scalar, and any other letter for any
+type. `lambda(A, R)` takes an `A` and returns an `R`. A `regex`, `path`, `format`, `layout`, `joda_format`,
+`joda_layout`, `unit`, `zone` or `form` is a varchar, checked before the job starts if it is a constant. A null argument
+gives null, unless its type is `S`.
 """
 
 

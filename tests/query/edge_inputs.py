@@ -33,6 +33,7 @@ TEXTS = {
     ],
     "boolean": ["true", "false"],
     "timestamp": MOMENTS,
+    "date": [each[:10] for each in MOMENTS],
     "varbinary": ["", "61", "C3A9", "6FFF3F", "E4B841F09F98", "EFBFBD80", "00FBFF"],
     "json": [each for each in DOCUMENTS if each not in ('{"a": 1', "plain", "")],
     "array(bigint)": [
@@ -76,7 +77,7 @@ TEXTS = {
     "double or nan": ["NaN", "0.0", "-2.5", "2.5", "Infinity"],
 }
 _TYPES = {**dict.fromkeys(("radix", "count", "group"), "bigint"), "seconds": "double", "double or nan": "double"}
-_SQL_TYPES = re.compile(r"bigint|double|boolean|timestamp|varbinary|json|(array|map)\(.*")
+_SQL_TYPES = re.compile(r"bigint|double|boolean|date|timestamp|varbinary|json|(array|map)\(.*")
 
 
 def sql_type(kind):

@@ -3,8 +3,8 @@
 import math
 import re
 import struct
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -14,14 +14,28 @@ from shardmill.rules.functions.binary import to_base64
 from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.values import brief
 from shardmill.rules.spl import json_text
-from shardmill.rules.spl.sql_types import BIGINT, BITS, BOOLEAN, DOUBLE, FLOATS, JSON, NULL, NUMBERS, VARCHAR, Type
+from shardmill.rules.spl.sql_types import (
+    BIGINT,
+    BITS,
+    BOOLEAN,
+    DATE,
+    DOUBLE,
+    FLOATS,
+    JSON,
+    NULL,
+    NUMBERS,
+    TIMESTAMP,
+    VARCHAR,
+    Type,
+)
 
 Convert = Callable[[Any], Any]
 """Converts one value. Callers handle null, so it never gets None."""
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,1000}")
 _DOUBLE = re.compile(rf"\s*[-+]?(?:{UNSIGNED_NUMBER}|Infinity|NaN)\s*", re.ASCII)
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?", re.ASCII)
+_TIMESTAMP = re.compile(r"\d{4}-\d\d?-\d\d?(?: \d\d?:\d\d?(?::\d\d?(?:\.\d{1,9})?)?)?", re.ASCII)
+_SINGLE_DIGIT = re.compile(r"(?<=[- :])(?=\d\b)")
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -97,12 +111,20 @@ def _read_boolean(text: str) -> bool:
 def _read_timestamp(text: str) -> datetime:
     if not _TIMESTAMP.fullmatch(text):
         raise ValueError(f"{brief(text)} is not a timestamp such as 2031-03-09 08:05:00")
-    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+    try:
+        return datetime.fromisoformat(text).replace(tzinfo=UTC)
+    except ValueError:
+        return datetime.fromisoformat(_SINGLE_DIGIT.sub("0", text)).replace(tzinfo=UTC)
+
+
+def midnight(day: date) -> datetime:
+    return datetime(day.year, day.month, day.day, tzinfo=UTC)
 
 
 _READERS: dict[str, Convert] = {
     "bigint": _read_bigint,
     "boolean": _read_boolean,
+    "date": lambda text: _read_timestamp(text).date(),
     "timestamp": _read_timestamp,
     "varbinary": str.encode,
 }
@@ -112,9 +134,11 @@ _WRITERS: dict[str, Convert] = {
     **dict.fromkeys(("varchar", "json", "null"), unchanged),
     "boolean": lambda truth: "true" if truth else "false",
     "timestamp": lambda moment: moment.isoformat(" ", "milliseconds")[:23],
+    "date": date.isoformat,
     "varbinary": to_base64,
 }
 _KINDS = {str: "varchar", int: "bigint", float: "double", bool: "boolean", datetime: "timestamp", bytes: "varbinary"}
+_KINDS[date] = "date"
 
 
 def writer(kind: Type) -> Convert:
@@ -135,6 +159,16 @@ def _then(first: Convert, second: Convert) -> Convert:
     return lambda value: second(first(value))
 
 
+def _by_place(converters: Sequence[Convert]) -> Convert:
+    """Return the function that converts each member of a row by the converter at its place."""
+    members = list(map(or_none, converters))
+    return lambda row: tuple(convert(each) for convert, each in zip(members, row, strict=True))
+
+
+def _json_array(members: Iterable[str | None]) -> str:
+    return "[" + ",".join([each or "null" for each in members]) + "]"
+
+
 @cache
 def _to_json(kind: Type) -> Convert:
     if not kind.parts:
@@ -142,12 +176,14 @@ def _to_json(kind: Type) -> Convert:
         if kind in FLOATS:
             return lambda number: write(number) if math.isfinite(number) else f'"{write(number)}"'
         return write if kind in (JSON, BOOLEAN, *BITS) else _then(write, json_text.quote)
+    if kind.name == "row":
+        return _then(_by_place(list(map(_to_json, kind.parts))), _json_array)
     key, member = _then(writer(kind.parts[0]), json_text.quote), or_none(_to_json(kind.parts[-1]))
 
     def write_container(value: Any) -> str:
         limits.check_length(estimated_length(value))
         if kind.name == "array":
-            return "[" + ",".join([member(each) or "null" for each in value]) + "]"
+            return _json_array(map(member, value))
         return "{" + ",".join([f"{key(name)}:{member(each) or 'null'}" for name, each in value.items()]) + "}"
 
     return write_container
@@ -211,6 +247,10 @@ def caster(source: Type, target: Type) -> Convert:
         return read if target == DOUBLE else _then(read, shortest_real)
     if source in NUMBERS and target == BOOLEAN:
         return bool
+    if {source, target} == {DATE, TIMESTAMP}:
+        return midnight if source == DATE else datetime.date
+    if source.name == target.name == "row":
+        return _by_place(list(map(caster, source.parts, target.parts)))
     if source.name == target.name:
         key, member = caster(source.parts[0], target.parts[0]), or_none(caster(source.parts[-1], target.parts[-1]))
         if source.name == "array":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
 
 from shardmill.core.json_paths import parse_path
 from shardmill.rules.ir import plan
@@ -18,7 +19,7 @@ from shardmill.rules.spl.syntax import Call, Term
 from shardmill.rules.spl.tokens import ScriptError, Token
 
 _OPERATORS: dict[str, plan.Comparison] = {"=": "==", "!=": "!=", "<>": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
-_FORMS = {"if": (2, 3), "try": (1, 1), "nullif": (2, 2), "coalesce": (1, limits.MAX_ITEMS)}
+_FORMS = {"if": (2, 3), "try": (1, 1), "nullif": (2, 2), **dict.fromkeys(("coalesce", "row"), (1, limits.MAX_ITEMS))}
 _STATE = Type("S")
 _MAX_TERMS = 100_000
 """The most terms to check in one expression.
@@ -42,7 +43,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _widened(token: Token, value: Value, kind: Type) -> Expr:
-    if value.type == kind or not sql_types.contains_type(kind, "double", "real"):
+    if value.type == kind or not sql_types.contains_type(kind, "double", "real", "timestamp"):
         return value.expr
     convert = casts.caster(value.type, kind)
     if isinstance(value.expr, Constant) and value.expr.value is not None:
@@ -150,7 +151,7 @@ class Lowering:
         return strictly([left, right], lambda *values: plan.Compare(token.site(), [operator], values))
 
     def _form(self, term: Call) -> Value | None:
-        """Lower `if`, `try`, `coalesce`, `nullif` and `array`, which accept null. Return None for other calls."""
+        """Lower `if`, `try`, `coalesce`, `nullif`, `array` and `row`, which accept null. Return None for others."""
         token, terms, site = term.token, term.arguments, term.token.site()
         least, most = _FORMS.get(term.name, (0, len(terms)))
         if not least <= len(terms) <= most:
@@ -173,6 +174,10 @@ class Lowering:
             case "array":
                 operands, kind = _to_common_type(token, self._values(terms))
                 return Value(plan.Apply(site, _array, operands), Type("array", (kind,)))
+            case "row":
+                members = self._values(terms)
+                kind = Type("row", tuple(each.type for each in members))
+                return Value(plan.Apply(site, _array, [each.expr for each in members]), kind)
         return None
 
     def _test(self, term: Call) -> Value | None:
@@ -240,6 +245,9 @@ class Lowering:
         if not overloads[0].is_built_in:
             return plugin_calls.plan_call(self._binder, term.token, overloads[0], self._values(term.arguments))
         arguments = [each if isinstance(each, syntax.Lambda) else self.value(each) for each in term.arguments]
+        match term.name, arguments:
+            case "[]", [Value(row, Type("row", members)), Value(Constant(int(place)))] if 0 < place <= len(members):
+                return Value(call(term.token.site(), itemgetter(place - 1), row), members[place - 1])
         declared = [(function.implementation, function.sql) for function in overloads if function.sql]
         for implementation, sql in declared:
             for signature in map(signatures.parse, sql.signatures):

@@ -15,7 +15,7 @@ from shardmill.rules.registry import Function, Kind
 from shardmill.rules.runtime.values import stored, to_integer, to_number, to_text
 from shardmill.rules.spl import casts
 from shardmill.rules.spl.nulls import call, strictly
-from shardmill.rules.spl.sql_types import BIGINT, BOOLEAN, DOUBLE, TIMESTAMP, VARBINARY, VARCHAR, Type, Value
+from shardmill.rules.spl.sql_types import BIGINT, BOOLEAN, DOUBLE, VARBINARY, VARCHAR, Type, Value
 from shardmill.rules.spl.tokens import Token
 
 
@@ -53,8 +53,10 @@ def _accepts_null(function: Function, place: int) -> bool:
 
 def _to_python(kind: Type) -> casts.Convert:
     """Return the conversion of an argument. Arrays and maps are copied, so a plugin cannot change a typed field."""
+    if kind.name in ("date", "timestamp", "row"):
+        return casts.writer(kind)
     if not kind.parts:
-        return casts.writer(kind) if kind == TIMESTAMP else casts.unchanged
+        return casts.unchanged
     key, member = _to_python(kind.parts[0]), casts.or_none(_to_python(kind.parts[-1]))
     if kind.name == "array":
         return lambda items: list(map(member, items))

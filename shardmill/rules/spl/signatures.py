@@ -2,8 +2,8 @@
 
 A signature reads like `varchar, [bigint] -> array(varchar)`: brackets mark an optional parameter, `...` one that
 repeats, and `lambda(A, B, R)` a lambda that returns R. A capital letter stands for one type throughout: N for a number,
-O for a type that has an order, K for a scalar, and any other letter for any type. A null argument gives null,
-unless its parameter is S, the state of a fold.
+O for a type that has an order, J and K for a scalar, and any other letter for any type. A null argument gives null,
+unless its parameter is S, such as the state of a fold.
 """
 
 import re
@@ -54,8 +54,8 @@ def _allows(letter: str, actual: Type) -> bool:
     if letter == "N":
         return actual in NUMBERS
     if letter == "O":
-        return not contains_type(actual, "map", "json", "array")
-    return letter != "K" or not actual.parts
+        return not contains_type(actual, "map", "json", "array", "row")
+    return letter not in "JK" or not actual.parts
 
 
 def unify(wanted: Type, actual: Type, bindings: Bindings) -> bool:

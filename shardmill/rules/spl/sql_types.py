@@ -1,7 +1,7 @@
 """The types of SQL values, which are all known when a script is compiled.
 
-At run time null is None, a JSON value is its compact text, an array a tuple, a map a dict, and a timestamp a datetime
-with a zone.
+At run time null is None, a JSON value is its compact text, an array or a row a tuple, a map a dict, and a
+timestamp a datetime with a zone.
 """
 
 from typing import NamedTuple
@@ -25,12 +25,13 @@ class Value(NamedTuple):
 
 NULL, VARCHAR, VARBINARY, BOOLEAN = Type("null"), Type("varchar"), Type("varbinary"), Type("boolean")
 INTEGER, BIGINT, DOUBLE = Type("integer"), Type("bigint"), Type("double")
-TIMESTAMP, JSON = Type("timestamp"), Type("json")
+DATE, TIMESTAMP, JSON = Type("date"), Type("timestamp"), Type("json")
 BITS = {Type("tinyint"): 8, Type("smallint"): 16, INTEGER: 32, BIGINT: 64}
 FLOATS = (Type("real"), DOUBLE)
 NUMBERS = (*BITS, *FLOATS)
 """From narrow to wide."""
-SCALARS = {each.name: each for each in (*NUMBERS, VARCHAR, VARBINARY, BOOLEAN, TIMESTAMP, JSON)} | {"int": INTEGER}
+SCALARS = {each.name: each for each in (*NUMBERS, VARCHAR, VARBINARY, BOOLEAN, DATE, TIMESTAMP, JSON)}
+SCALARS["int"] = INTEGER
 
 
 def common(a: Type, b: Type) -> Type | None:
@@ -39,7 +40,9 @@ def common(a: Type, b: Type) -> Type | None:
         return b if a == NULL else a
     if a in NUMBERS and b in NUMBERS:
         return max(a, b, key=NUMBERS.index)
-    if a.name != b.name:
+    if {a, b} == {DATE, TIMESTAMP}:
+        return TIMESTAMP
+    if a.name != b.name or len(a.parts) != len(b.parts):
         return None
     parts = tuple(filter(None, map(common, a.parts, b.parts)))
     return Type(a.name, parts) if len(parts) == len(a.parts) else None

@@ -155,7 +155,9 @@ class _Reader:
             case "number", _, _:
                 return _number(token)
             case _, "(", _:
-                return self._expression_until(")")
+                members = tokens.listed(self.expression)
+                tokens.expect(")")
+                return Call(token, "row", members) if members[1:] else members[0]
             case _, "-", Token(kind="number"):
                 return _number(tokens.take(), "-")
             case _, "-" | "+", _:
@@ -169,14 +171,14 @@ class _Reader:
             case _, "array", Token("symbol", "["):
                 tokens.take()
                 return Call(token, "array", self._arguments("]"))
-            case _, "timestamp", Token(kind="string"):
-                return Cast(token, self._prefixed(), sql_types.TIMESTAMP)
+            case _, "date" | "timestamp", Token(kind="string"):
+                return Cast(token, self._prefixed(), sql_types.SCALARS[token.key])
             case _, "json", Token(kind="string"):
                 return Call(token, "json_parse", [self._prefixed()])
             case "word", _, Token("symbol", "("):
                 tokens.take()
                 return self._call(token)
-            case _, "current_timestamp", _:
+            case _, "current_date" | "current_timestamp", _:
                 return Call(token, token.key, [])
         return Field(token)
 

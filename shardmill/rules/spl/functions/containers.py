@@ -1,22 +1,25 @@
 """Functions on arrays and maps. Positions start at 1."""
 
-import functools
-from collections.abc import Callable, Iterable
+import hashlib
+import itertools
+import math
+from collections.abc import Iterable
 from typing import Any
 
 from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.values import brief
-from shardmill.rules.spl.casts import estimated_length, scalar_text
+from shardmill.rules.spl.casts import estimated_length, range_checker, scalar_text
 from shardmill.rules.spl.library import Family
+from shardmill.rules.spl.sql_types import BIGINT
 
 scalar = Family("Arrays and maps")
 Array = tuple[Any, ...]
 Map = dict[Any, Any]
 _TWO_ARRAYS = "array(T), array(T) -> array(T)"
-_MAP = "map(array['a', 'b'], array[1, 2])"
+EXAMPLE_MAP = "map(array['a', 'b'], array[1, 2])"
 
 
-def _bounded(items: Iterable[Any]) -> Array:
+def bounded(items: Iterable[Any]) -> Array:
     kept, size = [], 0
     for item in items:
         kept.append(item)
@@ -59,9 +62,13 @@ def subscript(items: Array, position: int) -> Any:
 
 
 scalar.add(
-    "element_at", "map(K, V), K -> V", dict.get, "Return a key's value, or null.", (f"element_at({_MAP}, 'z')", None)
+    "element_at",
+    "map(K, V), K -> V",
+    dict.get,
+    "Return a key's value, or null.",
+    (f"element_at({EXAMPLE_MAP}, 'z')", None),
 )
-scalar.add("[]", "map(K, V), K -> V", dict.__getitem__, "An absent key is an error.", (f"{_MAP}['b']", "2"))
+scalar.add("[]", "map(K, V), K -> V", dict.__getitem__, "An absent key is an error.", (f"{EXAMPLE_MAP}['b']", "2"))
 
 
 @scalar("array(K), varchar, [varchar] -> varchar", "array_join(array[1, null, 3], '-')", "1-3")
@@ -96,10 +103,42 @@ def array_min(items: Array) -> Any:
     return None if None in items else min(items, default=None)
 
 
-@scalar("array(T), T -> bigint", "array_position(array[5, 6], 6)", "2")
-def array_position(items: Array, item: object) -> int:
-    """Return the first position of an element, or 0."""
-    return items.index(item) + 1 if item in items else 0
+@scalar("array(bigint) -> bigint", "array_sum(array[2, null, 7])", "9")
+def array_sum(items: Array) -> Any:
+    """Add up the elements that are not null."""
+    return range_checker(BIGINT)(sum(filter(None, items)))
+
+
+@scalar("array(double) -> double", "array_sum(array[2, 0.5])", "2.5", names="array_sum")
+def sum_of_doubles(items: Array) -> float:
+    """Add up the elements that are not null."""
+    return float(sum(filter(None, items)))
+
+
+@scalar("array(double) -> double", "array_average(array[2, null, 7])", "4.5")
+def array_average(items: Array) -> float | None:
+    """Return the mean of the elements that are not null, or null if there are none."""
+    count = len(items) - items.count(None)
+    return sum_of_doubles(items) / count if count else None
+
+
+@scalar("array(double), double -> array(double)", "array_normalize(array[3, 4], 2)", "[0.6,0.8]")
+def array_normalize(items: Array, p: float) -> Array | None:
+    """Divide each element by the array's p-norm, unless that or p is 0. An array that holds a null gives null."""
+    if p < 0:
+        raise ValueError("p must not be negative")
+    if None in items:
+        return None
+    norm = p and sum(abs(item) ** p for item in items) ** (1 / p)
+    return tuple(item / norm for item in items) if norm else items
+
+
+@scalar("array(T), T, [bigint] -> bigint", "array_position(array[5, 6], 6)", "2")
+def array_position(items: Array, item: object, occurrence: int = 1) -> int:
+    """Return the position of an element's first or a given occurrence, counted from the end if negative, or else 0."""
+    if occurrence == 0:
+        raise ValueError("occurrences are counted from 1")
+    return element_at(tuple(place for place, each in enumerate(items, 1) if each == item), occurrence) or 0
 
 
 @scalar("array(T), T -> boolean", "contains(array[5, 6], 6)", "true")
@@ -127,16 +166,24 @@ def array_intersect(items: Array, others: Array) -> Array:
     return array_except(items, array_except(items, others))
 
 
+@scalar("array(T), array(T) -> boolean", "arrays_overlap(array[1, 2], array[2, 3])", "true")
+def arrays_overlap(items: Array, others: Array) -> bool | None:
+    """Tell whether two arrays share an element. If they do not but a null could be one, the answer is null."""
+    if any(item is not None for item in array_intersect(items, others)):
+        return True
+    return None if items and others and None in items + others else False
+
+
 @scalar(_TWO_ARRAYS, "array_union(array[1, 2], array[2, 3])", "[1,2,3]")
 def array_union(items: Array, others: Array) -> Array:
     """Return the distinct elements of both arrays."""
-    return _bounded(array_distinct(items + others))
+    return bounded(array_distinct(items + others))
 
 
 @scalar("array(array(T)) -> array(T)", "flatten(array[array[1], array[2, 3]])", "[1,2,3]")
 def flatten(arrays: Array) -> Array:
     """Join the arrays in an array."""
-    return _bounded(item for items in arrays for item in items or ())
+    return bounded(item for items in arrays for item in items or ())
 
 
 @scalar("array(T), array(T)... -> array(T)", "array[1] || array[2]", "[1,2]", names="concat ||")
@@ -163,25 +210,53 @@ def sequence(first: int, last: int, step: int | None = None) -> Array:
     return tuple(range(first, last + (1 if step > 0 else -1), step))
 
 
-@scalar("array(T), lambda(T, boolean) -> array(T)", "filter(array[1, 5], x -> x > 2)", "[5]", names="filter")
-def keep(items: Array, test: Callable[[Any], object]) -> Array:
-    """Keep the elements for which a condition is true."""
-    return tuple(filter(test, items))
+@scalar("S, bigint -> array(S)", "repeat('a', 2)", '["a","a"]')
+def repeat(item: object, count: int) -> Array:
+    """Make an array that holds a value a number of times."""
+    if count < 0:
+        raise ValueError("the count must not be negative")
+    limits.check_items(count)
+    limits.check_length(count * estimated_length(item))
+    return (item,) * count
 
 
-@scalar("array(T), lambda(T, U) -> array(U)", "transform(array[1, 5], x -> x * 2)", "[2,10]")
-def transform(items: Array, convert: Callable[[Any], Any]) -> Array:
-    """Convert each element."""
-    return _bounded(map(convert, items))
+@scalar("array(T), bigint -> array(array(T))", "combinations(array[1, 2, 3], 2)", "[[1,2],[1,3],[2,3]]")
+def combinations(items: Array, size: int) -> Array:
+    """Return every choice of a number of elements, which is from 0 to 5."""
+    if not 0 <= size <= 5:
+        raise ValueError(f"the size must be from 0 to 5, not {size}")
+    limits.check_items(math.comb(len(items), size))
+    # Presto orders the choices by their last element first.
+    return bounded(choice[::-1] for choice in itertools.combinations(items[::-1], size))[::-1]
 
 
-@scalar("array(T), S, lambda(S, T, S), lambda(S, R) -> R", "reduce(array[1, 5], 0, (s, x) -> s + x, s -> s)", "6")
-def reduce(items: Array, state: Any, combine: Callable[[Any, Any], Any], finish: Callable[[Any], Any]) -> Any:
-    """Fold the elements into a state, and convert the last state."""
-    return finish(functools.reduce(combine, items, state))
+def _shuffle(record_id: str, items: Array) -> Array:
+    places = sorted(range(len(items)), key=lambda place: hashlib.blake2b(f"{record_id}:{place}".encode()).digest())
+    return tuple(items[place] for place in places)
 
 
-@scalar("-> map(K, V); array(K), array(V) -> map(K, V)", _MAP, '{"a":1,"b":2}', names="map")
+scalar.add(
+    "shuffle",
+    "array(T) -> array(T)",
+    _shuffle,
+    "Put the elements in a random order. A record gets the same order if its batch runs again.",
+    ("array_sort(shuffle(array[2, 1]))", "[1,2]"),
+    supplied="record_id",
+)
+
+
+@scalar(
+    "array(T), array(U) -> array(row(T, U)); array(T), array(U), array(V) -> array(row(T, U, V))",
+    "zip(array[1, 2], array['a'])",
+    '[[1,"a"],[2,null]]',
+    names="zip",
+)
+def zip_arrays(*arrays: Array) -> Array:
+    """Make a row of the elements at each position. A shorter array is filled with nulls."""
+    return bounded(itertools.zip_longest(*arrays))
+
+
+@scalar("-> map(K, V); array(K), array(V) -> map(K, V)", EXAMPLE_MAP, '{"a":1,"b":2}', names="map")
 def make_map(keys: Array = (), values: Array = ()) -> Map:
     """Pair keys with as many values. A null or repeated key is an error."""
     if len(keys) != len(values) or None in keys or len(set(keys)) < len(keys):
@@ -189,22 +264,22 @@ def make_map(keys: Array = (), values: Array = ()) -> Map:
     return dict(zip(keys, values, strict=True))
 
 
-scalar.add("map_keys", "map(K, V) -> array(K)", tuple, "Return the keys.", (f"map_keys({_MAP})", '["a","b"]'))
+scalar.add("map_keys", "map(K, V) -> array(K)", tuple, "Return the keys.", (f"map_keys({EXAMPLE_MAP})", '["a","b"]'))
 
 
-@scalar("map(K, V) -> array(V)", f"map_values({_MAP})", "[1,2]")
+@scalar("map(K, V) -> array(V)", f"map_values({EXAMPLE_MAP})", "[1,2]")
 def map_values(pairs: Map) -> Array:
     """Return the values."""
     return tuple(pairs.values())
 
 
-@scalar("map(K, V)... -> map(K, V)", f"map_concat({_MAP}, map(array['a'], array[9]))", '{"a":9,"b":2}')
+@scalar("map(K, V) -> array(row(K, V))", f"map_entries({EXAMPLE_MAP})", '[["a",1],["b",2]]')
+def map_entries(pairs: Map) -> Array:
+    """Return a row of each key and its value."""
+    return tuple(pairs.items())
+
+
+@scalar("map(K, V)... -> map(K, V)", f"map_concat({EXAMPLE_MAP}, map(array['a'], array[9]))", '{"a":9,"b":2}')
 def map_concat(*maps: Map) -> Map:
     """Join maps. For a repeated key the last one wins."""
-    return dict(_bounded(pair for pairs in maps for pair in pairs.items()))
-
-
-@scalar("map(K, V), lambda(K, V, boolean) -> map(K, V)", f"map_filter({_MAP}, (k, v) -> v > 1)", '{"b":2}')
-def map_filter(pairs: Map, test: Callable[[Any, Any], object]) -> Map:
-    """Keep the entries for which a condition is true."""
-    return {key: value for key, value in pairs.items() if test(key, value)}
+    return dict(bounded(pair for pairs in maps for pair in pairs.items()))

@@ -101,3 +101,9 @@ def json_array_get(document: str, index: int) -> str | None:
     """Return an element, counted from 0, or from the end if negative. Out of range it is null."""
     level = json_text.level_of(document)
     return json_text.as_value(level[index]) if isinstance(level, list) and -len(level) <= index < len(level) else None
+
+
+@scalar(_on_json_or_text(" -> boolean"), "is_json_scalar('[1]')", "false")
+def is_json_scalar(document: str) -> bool:
+    """Tell whether JSON is neither an array nor an object. Invalid text is an error."""
+    return json_parse(document)[0] not in "[{"

@@ -5,6 +5,7 @@ import math
 import operator
 import re
 import string
+from bisect import bisect_right
 from collections.abc import Callable
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from typing import Any
@@ -15,7 +16,7 @@ from shardmill.rules.spl.library import Family
 from shardmill.rules.spl.sql_types import BIGINT
 
 scalar = Family("Numbers")
-_ONE, _TWO, _BITWISE = "N -> N", "N, N -> N", "bigint, bigint -> bigint"
+_ONE, _TWO = "N -> N", "N, N -> N"
 _DIGITS = string.digits + string.ascii_lowercase
 _MAX_PLACES = 400
 _MAX_DOUBLE_PLACES = 308
@@ -133,10 +134,29 @@ scalar.add("pi", "-> double", lambda: math.pi, "Return pi.", ("pi()", "3.1415926
 scalar.add("infinity", "-> double", lambda: math.inf, "Return infinity.", ("infinity()", "Infinity"))
 scalar.add("nan", "-> double", lambda: math.nan, "Return the value that is not a number.", ("nan()", "NaN"))
 scalar.add("is_nan", "double -> boolean", math.isnan, "Tell whether it is not a number.", ("is_nan(sqrt(-1))", "true"))
-scalar.add("bitwise_and", _BITWISE, operator.and_, "Keep the bits set in both.", ("bitwise_and(6, 3)", "2"))
-scalar.add("bitwise_or", _BITWISE, operator.or_, "Keep the bits set in either.", ("bitwise_or(6, 3)", "7"))
-scalar.add("bitwise_xor", _BITWISE, operator.xor, "Keep the bits set in just one.", ("bitwise_xor(6, 3)", "5"))
-scalar.add("bitwise_not", "bigint -> bigint", operator.invert, "Flip every bit.", ("bitwise_not(0)", "-1"))
+_TEST = "double -> boolean"
+scalar.add("is_finite", _TEST, math.isfinite, "Tell whether it is neither infinite nor NaN.", ("is_finite(1)", "true"))
+scalar.add("is_infinite", _TEST, math.isinf, "Tell whether it is infinite.", ("is_infinite(-infinity())", "true"))
+
+
+@scalar("double, double, double, bigint -> bigint", "width_bucket(35, 0, 100, 10)", "4")
+def width_bucket(number: float, first: float, last: float, count: int) -> int:
+    """Return a number's bucket among equal ones, from 1. Before the first it is 0, and after the last one more."""
+    if count < 1 or first == last or math.isnan(number) or not math.isfinite(last - first):
+        raise ValueError("the count must be positive, the bounds finite and different, and the number not NaN")
+    if first > last:
+        return count + 1 - width_bucket(number, last, first, count)
+    if not first <= number < last:
+        return 0 if number < first else int(range_checker(BIGINT)(count + 1))
+    return min(int(count * (number - first) / (last - first)) + 1, count)
+
+
+@scalar("double, array(double) -> bigint", "width_bucket(35, array[10, 30, 50])", "2", names="width_bucket")
+def bucket_by_bounds(number: float, bounds: tuple[Any, ...]) -> int:
+    """Count the ascending bounds that a number has reached."""
+    if not bounds or None in bounds or list(bounds) != sorted(bounds) or math.isnan(number):
+        raise ValueError("the bounds must be ascending numbers, and the number not NaN")
+    return bisect_right(bounds, number)
 
 
 @scalar("O... -> O", "greatest(3, 10)", "10")

@@ -11,6 +11,7 @@ from shardmill.rules.spl.library import PREPARED, Family
 scalar = Family("Strings")
 _TEXT = "varchar -> varchar"
 _TRIM = "varchar, [varchar] -> varchar"
+_POSITION = "varchar, varchar, [bigint] -> bigint"
 _MAX_COMPARISONS = 1_000_000_000
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "\\": "\\"}
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), 127)} | {ord(v): f"\\{k}" for k, v in _CONTROLS.items()}
@@ -123,10 +124,27 @@ def substr(text: str, start: int, length: int | None = None) -> str:
     return text[first:] if length is None else text[first : first + max(length, 0)]
 
 
-@scalar("varchar, varchar -> bigint", "strpos('a-b', '-')", "2")
-def strpos(text: str, part: str) -> int:
-    """Return the first position of a part, or 0."""
-    return text.find(part) + 1
+@scalar(_POSITION, "strpos('a-b-c', '-')", "2")
+def strpos(text: str, part: str, occurrence: int = 1) -> int:
+    """Return the position of a part's first occurrence, or of a later one. If there is none, it is 0."""
+    if occurrence < 1:
+        raise ValueError("occurrences are counted from 1")
+    position = text.find(part) + 1
+    while occurrence > 1 and position and part:
+        position, occurrence = text.find(part, position) + 1, occurrence - 1
+    return position
+
+
+@scalar(_POSITION, "strrpos('a-b-c', '-')", "4")
+def strrpos(text: str, part: str, occurrence: int = 1) -> int:
+    """Like `strpos`, but occurrences are counted from the end."""
+    from_end = strpos(text[::-1], part[::-1], occurrence)
+    return len(text) - len(part) - from_end + 2 if from_end and part else from_end
+
+
+_TEST = "varchar, varchar -> boolean"
+scalar.add("starts_with", _TEST, str.startswith, "Tell whether text begins so.", ("starts_with('a-b', 'a')", "true"))
+scalar.add("ends_with", _TEST, str.endswith, "Tell whether text ends so.", ("ends_with('a-b', 'a')", "false"))
 
 
 @scalar("varchar, varchar -> bigint", "position('-' in 'a-b')", "2")

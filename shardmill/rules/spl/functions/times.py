@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
@@ -14,7 +14,9 @@ from shardmill.core.times.zones import to_zone
 from shardmill.rules.functions.date_arithmetic import UNIT_STARTS
 from shardmill.rules.functions.date_formats import to_date_reader, to_date_writer
 from shardmill.rules.runtime.values import brief
+from shardmill.rules.spl import casts, joda
 from shardmill.rules.spl.library import PREPARED, Family
+from shardmill.rules.spl.sql_types import DATE, VARCHAR
 
 scalar = Family("Time")
 _ISO_8601 = TimeParser("iso8601")
@@ -94,7 +96,19 @@ def _unit(name: str) -> str:
     return name.lower()
 
 
-PREPARED.update(format=_writer, layout=_reader, unit=_unit, zone=lambda name: to_zone(name) or UTC)
+def is_mysql_format(pattern: str) -> bool:
+    """Tell whether MySQL's specifiers stand where a Joda pattern belongs, as they do in the vendor's own examples."""
+    return re.search("%[A-Za-z].*%[A-Za-z]", pattern) is not None
+
+
+PREPARED.update(
+    format=_writer,
+    layout=_reader,
+    joda_format=lambda text: _writer(text) if is_mysql_format(text) else joda.joda_writer(text),
+    joda_layout=lambda text: _reader(text) if is_mysql_format(text) else joda.joda_reader(text),
+    unit=_unit,
+    zone=lambda name: to_zone(name) or UTC,
+)
 
 
 @scalar("double, [zone] -> timestamp", "from_unixtime(1930809907)", "2031-03-09 08:05:07.000")
@@ -125,6 +139,16 @@ scalar.add(
     ("now() > from_unixtime(0)", "true"),
     supplied="context",
 )
+scalar.add(
+    "current_date",
+    "-> date",
+    lambda context: from_unixtime(context.clock).date(),
+    "Return the date of `now()`.",
+    ("current_date = date(now())", "true"),
+    supplied="context",
+)
+scalar.add("date", "timestamp -> date", datetime.date, "Drop the time of day.", (f"date({_AT})", "2031-03-09"))
+scalar.add("date", "varchar -> date", casts.caster(VARCHAR, DATE), "Read a date.", ("date('2031-3-9')", "2031-03-09"))
 
 
 @scalar("varchar, layout -> timestamp", "date_parse('9/Mar/2031 8:05', '%e/%b/%Y %k:%i')", "2031-03-09 08:05:00.000")
@@ -139,10 +163,59 @@ def date_format(value: datetime | float, write: Callable[[datetime], str]) -> st
     return write(_moment(value))
 
 
+scalar.add(
+    "parse_datetime",
+    "varchar, joda_layout -> timestamp",
+    date_parse,
+    "Read all of a text by a Joda pattern. A time with an offset is converted to UTC.",
+    ("parse_datetime('09/Mar/2031:16:05 +0800', 'dd/MMM/yyyy:HH:mm Z')", "2031-03-09 08:05:00.000"),
+)
+scalar.add(
+    "format_datetime",
+    "timestamp, joda_format -> varchar",
+    date_format,
+    "Write a timestamp by a Joda pattern.",
+    (f"format_datetime({_AT}, 'yyyyMMdd HH:mm')", "20310309 08:05"),
+)
+
+
+@scalar("date -> varchar; timestamp -> varchar", f"to_iso8601({_AT})", "2031-03-09T08:05:07.000Z")
+def to_iso8601(value: date) -> str:
+    """Write ISO 8601 text."""
+    if not isinstance(value, datetime):
+        return value.isoformat()
+    return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+@scalar("varchar -> date", "from_iso8601_date('2031-W10-7')", "2031-03-09")
+def from_iso8601_date(text: str) -> date:
+    """Read an ISO 8601 date."""
+    return date.fromisoformat(text)
+
+
 @scalar("varchar -> timestamp", "from_iso8601_timestamp('2031-03-09T16:05:07+08:00')", "2031-03-09 08:05:07.000")
 def from_iso8601_timestamp(text: str) -> datetime:
     """Read ISO 8601 text, and convert it to UTC."""
     return _ISO_8601.parse(text)
+
+
+def _whole_days(unit: str) -> str:
+    if unit in _SPANS and _is_fixed_length(unit):
+        raise ValueError(f"a date has no {unit}s; cast it to a timestamp")
+    return unit
+
+
+# These two come before their overloads for timestamps, which would take a date too.
+@scalar("unit, date -> date", "date_trunc('month', date '2031-03-09')", "2031-03-01", names="date_trunc")
+def first_day(unit: str, day: date) -> date:
+    """Return the first day of the week, month, quarter or year."""
+    return date_trunc(_whole_days(unit), casts.midnight(day)).date()
+
+
+@scalar("unit, bigint, date -> date", "date_add('week', 1, date '2031-03-09')", "2031-03-16", names="date_add")
+def later_day(unit: str, count: int, day: date) -> date:
+    """Add days or longer units to a date."""
+    return date_add(_whole_days(unit), count, casts.midnight(day)).date()
 
 
 @scalar(
@@ -188,12 +261,15 @@ _PARTS: list[tuple[str, Callable[[datetime], Any], str, str]] = [
     ("year", attrgetter("year"), "year", "2031"),
     ("quarter", lambda moment: (moment.month + 2) // 3, "quarter, from 1 to 4", "1"),
     ("month", attrgetter("month"), "month, from 1 to 12", "3"),
-    ("day", attrgetter("day"), "day of the month", "9"),
+    ("day day_of_month", attrgetter("day"), "day of the month", "9"),
     ("hour", attrgetter("hour"), "hour", "8"),
     ("minute", attrgetter("minute"), "minute", "5"),
     ("second", attrgetter("second"), "second", "7"),
-    ("day_of_week", datetime.isoweekday, "day of the week, with 1 for Monday", "7"),
-    ("day_of_year", lambda moment: moment.timetuple().tm_yday, "day of the year", "68"),
+    ("millisecond", lambda moment: moment.microsecond // 1000, "millisecond", "0"),
+    ("week week_of_year", lambda moment: moment.isocalendar().week, "ISO week, from 1 to 53", "10"),
+    ("year_of_week yow", lambda moment: moment.isocalendar().year, "year that the ISO week belongs to", "2031"),
+    ("day_of_week dow", datetime.isoweekday, "day of the week, with 1 for Monday", "7"),
+    ("day_of_year doy", lambda moment: moment.timetuple().tm_yday, "day of the year", "68"),
 ]
-for _name, _part, _what, _result in _PARTS:
-    scalar.add(_name, "timestamp -> bigint", _part, f"Return the {_what}.", (f"{_name}({_AT})", _result))
+for _names, _part, _what, _result in _PARTS:
+    scalar.add(_names, "timestamp -> bigint", _part, f"Return the {_what}.", (f"{_names.split()[0]}({_AT})", _result))

@@ -190,52 +190,71 @@ def parse_json(use: InstructionCall, pipeline: Pipeline) -> None:
         pipeline.forget(ROUTE)
 
 
-def _cutter(delimiter: str, separator: str, greedy: bool) -> _Scan:
+def _cutter(delimiters: Sequence[str], separator: str, greedy: bool) -> _Scan:
+    cut = re.compile(f"({'|'.join(map(re.escape, delimiters))})").split
+
     def scan(text: str) -> dict[str, str] | None:
         found: dict[str, list[str]] = {}
         parts: list[str] = []
-        for piece in text.split(delimiter):
+        pieces = iter(["", *cut(text)])
+        for delimiter, piece in zip(pieces, pieces, strict=True):
             key, is_pair, value = piece.partition(separator)
             if is_pair:
                 found[key.strip(" ")] = parts = [value]
             elif greedy:
-                parts.append(piece)
-        return {key: delimiter.join(parts) for key, parts in found.items() if key} or None
+                parts += (delimiter, piece)
+        return {key: "".join(parts) for key, parts in found.items() if key} or None
 
     return scan
 
 
+def _separators(use: InstructionCall, source: Token) -> tuple[list[str], str]:
+    """Return the texts that end a pair of `parse-kv`, and the one between a key and its value."""
+    if use.tokens.accept(","):
+        first = use.tokens.string()
+        if given := use.options.get("delims") or use.options.get("kv-sep"):
+            raise ScriptError(given, "give the separators either as options or after the field")
+        use.tokens.expect(",")
+        place = use.tokens.string()
+        delimiters, separator = [first.text], place.text
+        place = place if first.text else first
+    else:
+        delimiters, separator = list(_unescaped(use.text("delims", " \t"))), _unescaped(use.text("kv-sep", "="))
+        place = use.options.get("kv-sep") or use.options.get("delims") or source
+    if not (delimiters and all(delimiters) and separator) or separator in delimiters:
+        raise ScriptError(place, "the two separators must differ, and neither may be empty")
+    return delimiters, separator
+
+
 @instruction(
-    "parse-kv [-prefix='s'] [-mode='m'] [-greedy] [-regexp] f, 'delim', 'sep'",
+    "parse-kv [-prefix='s'] [-mode='m'] [-greedy] [-regexp] [-delims='s'] [-kv-sep='s'] f [, 'delim', 'sep']",
     "* | parse-kv s, '&', '='",
     {"s": "a=1&b=2"},
     {"s": "a=1&b=2", "a": "1", "b": "2"},
 )
 def parse_kv(use: InstructionCall, pipeline: Pipeline) -> None:
-    """Split a field at `delim`, and each piece at its first `sep`. Quotes stay, and the last of a repeated key wins.
+    r"""Split a field at `delim`, and each piece at its first `sep`. Quotes stay, and the last of a repeated key wins.
+
+    Without `delim` and `sep`, each character of `-delims` ends a pair, and `-kv-sep` ends its key. The defaults are a
+    space or a tab, and `=`. Both options take the escapes `\t`, `\11` and `\x09`.
 
     A piece without `sep` is skipped, or with `-greedy` joins the value before it. With `-regexp` the arguments are
     `f, 're'`: in each match, group 1 is the name and group 2 the value. Text without any pair is a miss.
     """
     tokens, greedy = use.tokens, "greedy" in use.options
     source = tokens.name()
-    tokens.expect(",")
-    first = tokens.string()
     if "regexp" in use.options:
-        with errors_at(first) as text:
+        tokens.expect(",")
+        with errors_at(tokens.string()) as text:
             pattern = compile_re2(text).pattern
             if pattern.groups < 2:
                 raise ValueError("the pattern needs one group for the name and one for the value")
         matches = pattern.finditer
         _extract(use, pipeline, source, lambda text: {it[1]: it[2] for it in matches(text) if it[1]} or None)
         return
-    tokens.expect(",")
-    second = tokens.string()
-    delimiter, separator = first.text, second.text
-    if not delimiter or not separator or delimiter == separator:
-        raise ScriptError(second if delimiter else first, "the two separators must differ, and neither may be empty")
-    describe = partial(pair_syntaxes.cut_at_text, delimiter, separator, greedy)
-    _extract(use, pipeline, source, _cutter(delimiter, separator, greedy), describe)
+    delimiters, separator = _separators(use, source)
+    describe = None if delimiters[1:] else partial(pair_syntaxes.cut_at_text, delimiters[0], separator, greedy)
+    _extract(use, pipeline, source, _cutter(delimiters, separator, greedy), describe)
 
 
 @instruction(

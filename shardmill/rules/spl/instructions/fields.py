@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from shardmill.core.events import Event, text_of
+from shardmill.rules.functions.sampling import plan_sample, threshold
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.plan import NONE, Constant
 from shardmill.rules.ir.traversal import walk
@@ -30,6 +31,22 @@ def where(use: InstructionCall, pipeline: Pipeline) -> None:
     condition = pipeline.condition(term)
     may_fail = any(isinstance(node, plan.Apply) for node in walk(condition))
     pipeline.stages.append(Filter(pipeline.evaluate(condition) if may_fail else condition))
+
+
+@instruction("sample rate [by expr]", "* | sample 0.5 by user", {"user": "alex"}, {"user": "alex"})
+def sample(use: InstructionCall, pipeline: Pipeline) -> None:
+    """Keep the share `rate` of the events, from 0 to 1. It keeps the same keys as the DSL's `e_sample`.
+
+    Events for which `expr` has the same text are all kept or all dropped. Without it, or where it is null or empty,
+    each event is decided alone, and in the same way whenever its batch runs again. The vendor has no such instruction.
+    """
+    with errors_at(use.tokens.expect_kind("a rate from 0 to 1", "number")) as rate:
+        below = threshold(rate)
+    key: plan.Expr = NONE
+    if use.tokens.accept("by"):
+        expr, kind = pipeline.value(read_expression(use.tokens))
+        key = pipeline.evaluate(call(use.site, casts.writer(kind), expr))
+    pipeline.stages.append(Filter(pipeline.evaluate(plan_sample(use.site, Constant(below), key))))
 
 
 def _assignment(tokens: Tokens) -> tuple[Token, Term]:
