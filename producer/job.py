@@ -40,6 +40,7 @@ class Job(JobFile):
             on_miss=self.settings.on_miss,
             on_failure=self.settings.on_failure,
             event_budget=seconds(self.settings.event_budget),
+            ip_database=self.settings.ip_database,
         )
         return self.with_resources(spec)
 

@@ -55,6 +55,8 @@ class JobSettings(Settings, frozen=True, kw_only=True):
     """The CPU time that the rules may spend on one event, with a second more for each MB of it."""
     parameters: dict[str, Any] = msgspec.field(default_factory=dict)
     """Values that the script reads with `res_local`, each as it is written."""
+    ip_database: str | list[str] = msgspec.field(default_factory=list)
+    """A file in MaxMind's format, or a list of them, in which the `ip_to_*` functions of queries look up addresses."""
     alerts: list[dict[str, Any]] = msgspec.field(default_factory=list)
     """Alert rules, beside the built-in ones."""
     batch: Batching = msgspec.field(default_factory=Batching)

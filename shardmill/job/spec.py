@@ -22,6 +22,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     event_budget: float
     resources: dict[str, bytes] = {}
     """The look-up tables and parameters that the script names, as they were at one moment."""
+    ip_database: str | list[str] = []
 
     def compile(self, loader: Store | None = None) -> Program:
         resources = loader or Snapshot(self.resources)

@@ -1,6 +1,7 @@
 """Finds the rows behind the name that a query is run on: one of a job's targets, or its metrics."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from producer.job import Job
@@ -8,7 +9,7 @@ from shardmill.core.variables import resolve_path
 from shardmill.errors import InvalidInput
 from shardmill.monitoring import Monitor
 from shardmill.monitoring.etl_metrics import metric_rows
-from shardmill.query.rows import NO_ROWS, Rows
+from shardmill.query.rows import NO_ROWS, JobRows, Rows
 from shardmill.query.stores import FileRows, LogstoreRows
 from shardmill.rules.runtime.run import no_such_target
 from sinks import build_targets
@@ -23,7 +24,7 @@ _JSON_LINES = (".jsonl", ".jsonl.gz", ".jsonl.zst")
 def target_rows(job: Job, name: str) -> Rows:
     with job.document.locating_errors():
         targets = build_targets(job.settings.targets)
-    return _rows_of(targets, job.folder, name)
+    return _job_rows(targets, job.folder, name, job.settings.ip_database)
 
 
 def ledger_rows(monitor: Monitor, name: str) -> Rows:
@@ -31,7 +32,13 @@ def ledger_rows(monitor: Monitor, name: str) -> Rows:
     if name == "metrics":
         return metric_rows(monitor)
     spec = monitor.spec()
-    return _rows_of(build_targets(spec.targets), Path(spec.folder), name) if spec else NO_ROWS
+    return _job_rows(build_targets(spec.targets), Path(spec.folder), name, spec.ip_database) if spec else NO_ROWS
+
+
+def _job_rows(targets: Mapping[str, Target], folder: Path, name: str, ip_database: str | list[str]) -> JobRows:
+    others = {other: partial(_rows_of, targets, folder, other) for other in targets if other != name}
+    paths = [ip_database] if isinstance(ip_database, str) else ip_database
+    return JobRows(_rows_of(targets, folder, name), name, others, [resolve_path(path, folder) for path in paths])
 
 
 def _rows_of(targets: Mapping[str, Target], folder: Path, name: str) -> Rows:

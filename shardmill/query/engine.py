@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,14 +18,15 @@ from shardmill.query.database import Limits, locked_database
 from shardmill.query.errors import BadQuery, OverLimit, SqlProblem
 from shardmill.query.matching import condition, names_in
 from shardmill.query.presto.functions import refuse_unknown_functions
-from shardmill.query.presto.macros import definitions_for
-from shardmill.query.rows import Range, Rows, Scan, identifier
+from shardmill.query.presto.macros import define_functions
+from shardmill.query.rows import JobRows, Range, Rows, Scan, identifier
 from shardmill.query.search import Search, parse_search
 from shardmill.query.sql.binding import Binder
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.sql.periods import expand_comparisons, shift_of
 from shardmill.query.sql.series import expand_series
 from shardmill.query.sql.statement import DEFAULT_ROWS, limit_rows, parse_select
+from shardmill.query.sql.tables import LOG, TableNames, target_of
 from shardmill.query.sql.trees import check_macro_expansion, to_sql
 from shardmill.query.values import plain_rows
 
@@ -65,7 +66,7 @@ def locating_errors(query: str, sql_at: int | None, run: "Run") -> Iterator[None
         yield
         return
     except SqlProblem as problem:
-        cause, offset = str(problem), problem.offset
+        cause, offset = str(problem), problem.offset or _offset_of_names(str(problem), sql)
     except RecursionError:
         cause, offset = "the SQL is nested too deeply", first
     except UnicodeDecodeError as error:  # DuckDB's error message quotes part of a multi-byte character.
@@ -80,8 +81,9 @@ def locating_errors(query: str, sql_at: int | None, run: "Run") -> Iterator[None
 class Run:
     def __init__(self, search: Search, rows: Rows, span: Range, zone: str, limits: Limits) -> None:
         self._search, self._rows, self._span, self._zone, self._limits = search, rows, span, zone, limits
+        self._job = rows if isinstance(rows, JobRows) else JobRows(rows)
         self._now = time.time()
-        self.files: Sequence[str] = ()
+        self.files: list[str] = []
 
     def events(self) -> Result:
         scan = self._scan([0])
@@ -96,7 +98,7 @@ class Run:
         return Result(columns, table, len(found) > DEFAULT_ROWS, lines, list(catalog.unknown.values()))
 
     def select(self, sql: str) -> Result:
-        query = parse_select(sql)
+        query = parse_select(sql, TableNames(self._job.name, list(self._job.others)))
         refuse_unknown_functions(query)
         most = limit_rows(query, self._limits.rows)
         with self._executed(query) as (cursor, columns, catalog):
@@ -121,22 +123,24 @@ class Run:
             # is made as long as the shortest offset.
             end = math.ceil(self._now) if math.isinf(self._span.end) else self._span.end
             self._span = Range(end - shifts[1], end)
-        scan = self._scan(shifts)
-        with locked_database(scan.files, self._zone, self._limits) as database:
-            catalog = self._catalog(database, scan, self._time_filter(scan, shifts), None if wants_all else names)
-            binder = Binder(catalog)
+        targets = dict.fromkeys([LOG, *map(target_of, query.find_all(exp.Table))])
+        scans = {target: self._scan(shifts, target) for target in targets}
+        with locked_database(self.files, self._zone, self._limits) as database:
+            catalogs = {
+                target: self._catalog(database, scan, self._time_filter(scan, shifts), None if wants_all else names)
+                for target, scan in scans.items()
+            }
+            binder = Binder(catalogs[LOG], catalogs)
             binder.bind(query)
             check_macro_expansion(query)
-            for table in query.find_all(exp.Table):
-                table.set("this", exp.to_identifier(f"log_{shift_of(table)}"))
-            fields = [
-                f"{catalog.value(name)} AS {identifier(binder.column_name(name))}" for name in binder.fields or [TIME]
-            ]
-            for shift in shifts:
-                database.execute(f"CREATE VIEW log_{shift} AS {self._select_events(catalog, fields, shift)}")
+            self._create_views(database, query, binder, catalogs)
             translated = self._translated(query)
-            cursor = database.execute(definitions_for(translated) + translated)
-            yield cursor, _unique_names([binder.written_name(each[0]) for each in cursor.description]), catalog
+            define_functions(database, translated, self._job.ip_databases)
+            cursor = database.execute(translated)
+            for target in list(targets)[1:]:
+                remarks = catalogs[target].unknown.items()
+                catalogs[LOG].unknown |= {f"{target}.{name}": f"{target}: {remark}" for name, remark in remarks}
+            yield cursor, _unique_names([binder.written_name(each[0]) for each in cursor.description]), catalogs[LOG]
 
     def _catalog(
         self, database: duckdb.DuckDBPyConnection, scan: Scan, time_filter: str, names: Collection[str] | None
@@ -147,21 +151,36 @@ class Run:
         """Return DuckDB's SQL for a query whose names have been bound."""
         return to_sql(expand_series(query, self._range))
 
+    def _create_views(
+        self, database: duckdb.DuckDBPyConnection, query: exp.Expr, binder: Binder, catalogs: Mapping[str, Catalog]
+    ) -> None:
+        """Make each table a view of its target's events in one period. The search filters only those of `log`."""
+        views: dict[tuple[str, int], str] = {}
+        for table in query.find_all(exp.Table):
+            view = views.setdefault((target_of(table), shift_of(table)), f"log_{len(views)}")
+            table.set("this", exp.to_identifier(view))
+        for (target, shift), view in views.items():
+            catalog, names = catalogs[target], binder.fields_of[target] or [TIME]
+            fields = [f"{catalog.value(name)} AS {identifier(binder.column_name(name))}" for name in names]
+            if target == LOG:
+                selected = self._select_events(catalog, fields, shift)
+            else:
+                scan = catalog.scan
+                selected = f"SELECT {', '.join(fields)} FROM {scan.relation} WHERE {self._time_filter(scan, [shift])}"
+            database.execute(f"CREATE VIEW {view} AS {selected}")
+
     def offset_of_error(self, error: duckdb.Error, sql: str) -> int:
-        """Guess where an error is by searching `sql` for the names in its message. DuckDB saw only translated SQL."""
-        words = re.findall(r"""["']([\w.:]+)["'(]""", _cause(error))
-        if isinstance(error, duckdb.ConversionException) and "shardmill: " not in str(error):
-            words.insert(0, "cast")
-        places = (re.search(rf"(?<!\w){re.escape(word)}(?!\w)", sql, re.IGNORECASE) for word in words)
-        return next((place.start() for place in places if place), 0)
+        is_cast = isinstance(error, duckdb.ConversionException) and "shardmill: " not in str(error)
+        return _offset_of_names("'cast' " * is_cast + _cause(error), sql)
 
     def _range(self, shift: int) -> Range:
         start, end = self._span
         return Range(start - shift, (self._now if shift and math.isinf(end) else end) - shift)
 
-    def _scan(self, shifts: Sequence[int]) -> Scan:
-        scan = self._rows.scan(list(map(self._range, shifts)))
-        self.files = scan.files
+    def _scan(self, shifts: Sequence[int], target: str = LOG) -> Scan:
+        rows = self._rows if target == LOG else self._job.others[target]()
+        scan = rows.scan(list(map(self._range, shifts)))
+        self.files += scan.files
         return scan
 
     def _time_filter(self, scan: Scan, shifts: Sequence[int]) -> str:
@@ -188,6 +207,13 @@ class Run:
                     f"the result is larger than {self._limits.memory >> 21} MB; select fewer rows or columns"
                 )
         return rows
+
+
+def _offset_of_names(cause: str, sql: str) -> int:
+    """Guess where an error is by searching `sql` for the names in its message. DuckDB saw only translated SQL."""
+    words = re.findall(r"""["']([\w.:]+)["'(]""", cause)
+    places = (re.search(rf"(?<!\w){re.escape(word)}(?!\w)", sql, re.IGNORECASE) for word in words)
+    return next((place.start() for place in places if place), 0)
 
 
 def _possible_field_names(column: exp.Column) -> Iterator[str]:
@@ -217,4 +243,6 @@ def _unique_names(names: Sequence[str]) -> list[str]:
 def _cause(error: duckdb.Error | str) -> str:
     if required := re.search(r"'shardmill: (.*?)' to BOOL", str(error)):  # The macro `presto_require` failed.
         return required[1]
+    if raised := re.search(r"while executing the UDF: \w+: (.*)", str(error)):
+        return raised[1]
     return re.sub(r"^[\w ]+ Error: |\. (You might need|Use TRY|Either add).*", "", str(error).splitlines()[0])

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 
@@ -44,6 +45,21 @@ class Scan:
 class Rows(Protocol):
     def scan(self, ranges: Sequence[Range]) -> Scan:
         """Describe rows that include all events of these ranges. The engine filters out any others."""
+
+
+@dataclass(frozen=True)
+class JobRows:
+    """The rows of one of a job's targets, with what else a query on them may read."""
+
+    rows: Rows
+    name: str = ""
+    """The target's name, which SQL may use in place of `log`."""
+    others: Mapping[str, Callable[[], Rows]] = field(default_factory=dict)
+    """The job's other targets. The function raises `InvalidInput` for one that cannot be queried."""
+    ip_databases: Sequence[Path] = ()
+
+    def scan(self, ranges: Sequence[Range]) -> Scan:
+        return self.rows.scan(ranges)
 
 
 def literal(text: str) -> str:

@@ -5,14 +5,17 @@ calls grow exponentially. So a macro is only ever given constants and names: see
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
+import duckdb
 from sqlglot import exp
 
 _DEFINITION = re.compile(r"^CREATE MACRO (\w+).*?;$", re.DOTALL | re.MULTILINE)
 _NAME = re.compile(r"\bpresto_\w+")
+_PYTHON_CALL = re.compile(r"\bpython_(\w+)\(")
 
 
 def call(name: str, *arguments: exp.Expr) -> exp.Expr:
@@ -21,6 +24,9 @@ def call(name: str, *arguments: exp.Expr) -> exp.Expr:
 
 
 def macro(name: str, *operands: exp.Expr) -> exp.Expr:
+    """Call the macro `presto_NAME` or, if there is none, the Python function of that name."""
+    if f"presto_{name}" not in _definitions():
+        return call(f"python_{name}", *operands)
     return with_operands(lambda *named: call(f"presto_{name}", *named), *operands)
 
 
@@ -49,8 +55,17 @@ def _is_constant(node: exp.Expr) -> bool:
     return isinstance(node, exp.Literal | exp.Null | exp.Boolean | exp.Lambda)
 
 
-def definitions_for(sql: str) -> str:
-    """Return the statements that create the macros which this SQL uses. Creating all would slow down every query."""
+def define_functions(database: duckdb.DuckDBPyConnection, sql: str, ip_databases: Sequence[Path] = ()) -> None:
+    """Create the macros and Python functions that this SQL uses. Creating all would slow down every query."""
+    macros = _definitions_for(sql)
+    for name in sorted(set(_PYTHON_CALL.findall(macros + sql.lower()))):
+        from shardmill.query.python.registration import register
+
+        register(database, name, ip_databases)
+    database.execute(macros)
+
+
+def _definitions_for(sql: str) -> str:
     known, needed = _definitions(), dict[str, str]()
 
     def add_those_in(text: str, own_name: str) -> None:

@@ -3,7 +3,8 @@
 Brackets mark an optional parameter and `...` one that repeats. An operand is converted to its parameter's kind, where
 `number` is a bigint or a double, `instant` a time whose zone does not matter, `item` the kind of the first operand's
 elements, and `any` is left as it is. A result is a kind, or a word such as `first` that `kinds.py` derives from the
-operands. Unless `functions.py` has a rule for a function, it becomes the macro `presto_NAME`.
+operands. Unless `functions.py` has a rule for a function, it becomes the macro `presto_NAME` or,
+without one, a function of the package `python`.
 """
 
 from typing import NamedTuple
@@ -81,6 +82,13 @@ _SIGNATURE_TEXTS = {
     "date_add": "text, long, time -> last",
     "date_diff": "text, time, time -> long",
     "typeof": "any -> text",
+    # IP addresses
+    "ip_to_country ip_to_province ip_to_city": "text, [text] -> text",
+    "ip_to_country_code ip_to_province_code ip_to_city_code ip_to_geo ip_to_city_geo ip_to_provider": "text -> text",
+    "ip_to_domain ip_subnet_min ip_subnet_max": "text -> text",
+    "ip_prefix": "text, long -> text",
+    "ip_subnet_range": "text -> array of text",
+    "is_subnet_of is_prefix_subnet_of": "text, text -> boolean",
 }
 AGGREGATES = ("histogram", "map_agg", "geometric_mean", "every")
 """The aggregate functions that sqlglot does not know."""
@@ -105,3 +113,4 @@ def _signature(text: str) -> Signature:
 
 
 SIGNATURES = {name: _signature(text) for names, text in _SIGNATURE_TEXTS.items() for name in names.split()}
+ALIASES |= {name.replace("ip", "ipv6", 1): name for name in SIGNATURES if name.startswith("ip_to_")}

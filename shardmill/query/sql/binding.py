@@ -1,8 +1,9 @@
 """Resolves each name in the SQL to a column or field, and adapts each expression to the types of its operands."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -15,35 +16,46 @@ from shardmill.query.presto.macros import call
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.sql.coercion import Coercion
 from shardmill.query.sql.kinds import common_kind, infer_kind, infer_lambda_parameters, is_map, item_of, key_of, kind_of
+from shardmill.query.sql.tables import LOG, target_of
 from shardmill.query.sql.trees import ExpansionLimit, replace_each
+
+
+class EventField(NamedTuple):
+    target: str
+    name: str
 
 
 class OutputColumn(NamedTuple):
     name: str
     kind: str = ""
-    field: str = ""
-    """The event field that the column passes through unchanged, or an empty string for a computed column."""
+    field: EventField | None = None
+    """The field that the column passes through unchanged, or None for a computed column."""
 
 
 @dataclass
 class Relation:
     columns: list[OutputColumn] = field(default_factory=list)
-    has_fields: bool = False
-    """Whether it is `log` or selects `*` from it. Any unknown name then refers to an event field."""
+    targets: list[str] = field(default_factory=list)
+    """The target that it is, or those that it selects `*` from. Any unknown name then refers to an event field."""
 
 
 Scope = dict[str, Relation]
 
 
 class Binder:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._coercion = catalog, Coercion(catalog)
-        self.fields: dict[str, None] = {}
-        """The event fields that the query uses, in order. The view `log` is created with these columns."""
+    def __init__(self, catalog: Catalog, other_targets: Mapping[str, Catalog] | None = None) -> None:
+        self._catalogs = {LOG: catalog, **(other_targets or {})}
+        self._coercion = Coercion(self._catalogs)
+        self.fields_of: dict[str, dict[str, None]] = {target: {} for target in self._catalogs}
+        """The fields of each target that the query uses, in order. The target's view is created with these columns."""
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
         self._sources = 0
         self._expansion = ExpansionLimit()
+
+    @property
+    def fields(self) -> dict[str, None]:
+        return self.fields_of[LOG]
 
     def column_name(self, name: str) -> str:
         """Return the name to use in DuckDB. It ignores case, so names that differ only in case get a numeric suffix."""
@@ -65,7 +77,7 @@ class Binder:
             case exp.Select():
                 return self._bind_select(query, outer)
             case exp.Table():
-                return Relation(has_fields=True)
+                return Relation(targets=[target_of(query)])
             case exp.Unnest():
                 arrays = [self._expression(each, outer) for each in list(query.expressions)]
                 if len(arrays) == 1 and is_map(kind := kind_of(arrays[0])):
@@ -78,7 +90,7 @@ class Binder:
                 return Relation(
                     [OutputColumn("", common_kind(cells)) for cells in columns] if query.alias_column_names else []
                 )
-        raise SqlProblem("FROM takes log, a subquery, unnest or VALUES", query)
+        raise SqlProblem("FROM takes a table, a subquery, unnest or VALUES", query)
 
     def _bind_set_operation(self, query: exp.SetOperation, outer: Sequence[Scope]) -> Relation:
         left, right = self.bind(query.this, outer), self.bind(query.expression, outer)
@@ -97,7 +109,7 @@ class Binder:
             self._add_source(clause.this, scope, scopes)
         for join in joins:
             for name in join.args.get("using") or ():
-                name.replace(self._column(exp.column(name.name), scopes).this)
+                name.replace(self._shared_column(name.name, join, scope))
             if condition := join.args.get("on"):
                 self._expression(condition, scopes)
         result = Relation()
@@ -107,7 +119,7 @@ class Binder:
                 continue
             name = item.alias or (_name_without_table(item, scopes) if isinstance(item, exp.Column) else f"_col{index}")
             value = self._expression(item.unalias(), scopes)
-            result.columns.append(OutputColumn(name, kind_of(value), value.meta.get("field", "")))
+            result.columns.append(OutputColumn(name, kind_of(value), value.meta.get("field")))
             select.set("expressions", exp.Alias(this=value, alias=self._identifier(name)), index)
         for key, clause in list(select.args.items()):
             if key not in ("from_", "joins", "expressions"):
@@ -119,7 +131,7 @@ class Binder:
     def _add_source(self, source: exp.Expr, scope: Scope, scopes: Sequence[Scope]) -> None:
         relation = self.bind(source, scopes)
         self._sources += 1
-        name = source.alias or ("log" if isinstance(source, exp.Table) else f"_source{self._sources}")
+        name = source.alias or (source.name if isinstance(source, exp.Table) else f"_source{self._sources}")
         written = [*source.alias_column_names]
         if isinstance(source, exp.Unnest) and isinstance(ordinal := source.args.get("offset"), exp.Identifier):
             written.append(ordinal.name)
@@ -137,13 +149,20 @@ class Binder:
         source.set("alias", exp.TableAlias(this=exp.to_identifier(name, quoted=True), columns=columns))
         scope[name.lower()] = relation
 
+    def _shared_column(self, name: str, join: exp.Join, scope: Scope) -> exp.Expr:
+        """Resolve a name of USING on both sides, so that each has the column even if none of its events does."""
+        place = list(scope).index(join.this.alias.lower())
+        relations = list(scope.items())
+        left, _ = (self._column(exp.column(name), [dict(side)]) for side in (relations[:place], [relations[place]]))
+        return exp.to_identifier(left.name, quoted=True)
+
     def _add_star(self, star: exp.Expr, scope: Scope, result: Relation) -> None:
         table = star.text("table").lower()
         for relation in (each for name, each in scope.items() if table in ("", name)):
             result.columns += relation.columns
-            result.has_fields |= relation.has_fields
-            if relation.has_fields and not star.meta.get("generated"):
-                self.fields = dict.fromkeys(self._catalog.fields) | self.fields
+            result.targets += relation.targets
+            for target in () if star.meta.get("generated") else relation.targets:
+                self.fields_of[target] = dict.fromkeys(self._catalogs[target].fields) | self.fields_of[target]
 
     def _expression(self, node: exp.Expr, scopes: Sequence[Scope]) -> exp.Expr:
         parent, key, index = node.parent, node.arg_key, node.index
@@ -182,9 +201,10 @@ class Binder:
             return column
         name = _name_without_table(column, scopes)
         table = column.parts[0].name.lower() if name != ".".join(part.name for part in column.parts) else ""
-        for scope in scopes:
+        # A name is a missing field only if no table has it, not even one of an enclosing query.
+        for may_be_missing, scope in product((bool(table), True), scopes):
             sources = {each: relation for each, relation in scope.items() if table in ("", each)}
-            if found := self._find(name, sources):
+            if found := self._find(name, sources, may_be_missing):
                 # Qualify the column with its table, so that DuckDB cannot mistake it for an alias of the same name.
                 source = exp.to_identifier(next(iter(sources)), quoted=True) if len(sources) == 1 else None
                 bound = exp.Column(this=self._identifier(found.name), table=source if source and source.name else None)
@@ -193,17 +213,23 @@ class Binder:
         known = [each.name for scope in scopes for relation in scope.values() for each in relation.columns]
         raise SqlProblem(f"there is no column '{name}'{suggestion(name, known)}", column)
 
-    def _find(self, name: str, sources: Scope) -> OutputColumn | None:
+    def _find(self, name: str, sources: Scope, may_be_missing: bool) -> OutputColumn | None:
         columns = [column for relation in sources.values() for column in relation.columns]
         alike = [each for each in columns if each.name.lower() == name.lower()]
         if alike:
             return next((each for each in alike if each.name == name), alike[0])
-        if not any(relation.has_fields for relation in sources.values()):
-            return None
-        name = self._catalog.spelling(name)
-        self.fields[name] = None
-        found = self._catalog.field(name)
-        return OutputColumn(name, found.kind if found else TEXT, name)
+        targets = [target for relation in sources.values() for target in relation.targets]
+        having = [target for target in targets if self._catalogs[target].has(name)]
+        # If several tables have the field, each gets the column, and DuckDB reports the name as ambiguous.
+        fields = [self._field(target, name) for target in having or (targets[:1] if may_be_missing else [])]
+        return fields[0] if fields else None
+
+    def _field(self, target: str, name: str) -> OutputColumn:
+        catalog = self._catalogs[target]
+        name = catalog.spelling(name)
+        self.fields_of[target][name] = None
+        found = catalog.field(name)
+        return OutputColumn(name, found.kind if found else TEXT, EventField(target, name))
 
     def _identifier(self, name: str) -> exp.Identifier:
         return exp.Identifier(this=self.column_name(name), quoted=True)

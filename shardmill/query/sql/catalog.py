@@ -31,6 +31,10 @@ class Catalog:
         """Return the field that a name in SQL means: the exact match, or else one that differs only in case."""
         return name if name in self.fields else self._spellings.get(name.lower(), name)
 
+    def has(self, name: str) -> bool:
+        """Tell whether a name in SQL means a field that some event has, or a leaf of one."""
+        return self.spelling(name) in self.fields or any(parent in self.fields for parent, _ in _parents(name))
+
     def field(self, name: str) -> Field | None:
         """`a.b` is the field of that name or, in events without one, the leaf `b` of the JSON in `a`."""
         own = self.fields.get(name)

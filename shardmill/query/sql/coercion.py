@@ -1,6 +1,6 @@
 """Converts text where the SQL uses it as a number or a time. Text that is neither becomes NULL."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from sqlglot import exp
 
@@ -25,8 +25,8 @@ _TAKING_TEXT = (
 
 
 class Coercion:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalogs: Mapping[str, Catalog]) -> None:
+        self._catalogs = catalogs
 
     def adapt(self, node: exp.Expr) -> exp.Expr:
         """Convert the node's operands in place, and return the node or its replacement."""
@@ -86,12 +86,16 @@ class Coercion:
 
     def _holds_numbers(self, node: exp.Expr) -> bool:
         field = node.meta.get("field")
-        return kind_of(node) == TEXT and bool(field) and self._catalog.is_mostly_numbers(str(field))
+        return (
+            kind_of(node) == TEXT and field is not None and self._catalogs[field.target].is_mostly_numbers(field.name)
+        )
 
     def _exact_number(self, node: exp.Expr) -> exp.Expr:
         """Convert text to a number. A field of integers becomes a bigint, to sum exactly and divide as in Presto."""
         field = node.meta.get("field")
-        if kind_of(node) == TEXT and (self._catalog.numbers_are_whole(field) if field else _is_digits(node)):
+        if kind_of(node) != TEXT:
+            return node
+        if self._catalogs[field.target].numbers_are_whole(field.name) if field else _is_digits(node):
             return typed(exp.TryCast(this=node, to=exp.DataType.build("BIGINT")), LONG)
         return _number(node)
 

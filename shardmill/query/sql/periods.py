@@ -16,7 +16,7 @@ _MAX_PERIODS = 10
 
 
 def expand_comparisons(query: exp.Query) -> None:
-    """Rewrite the calls in place. `shift_of` then gives the seconds by which each `log` table's range is moved back."""
+    """Rewrite the calls in place. `shift_of` then gives the seconds by which each table's range is moved back."""
     expansion = ExpansionLimit()
     for select in list(query.find_all(exp.Select)):
         if calls := list(filter(_is_comparison, within_select(select))):
@@ -119,5 +119,5 @@ def _all_periods(source: exp.Expr, shifts: Sequence[int]) -> exp.Subquery:
         everything.meta["generated"] = True
         tag = exp.alias_(exp.Literal.number(shift), _SHIFT)
         periods.append(exp.Select(expressions=[tag, everything], from_=exp.From(this=moved)))
-    name = source.alias or ("log" if isinstance(source, exp.Table) else None)
+    name = source.alias or (source.name if isinstance(source, exp.Table) else None)
     return exp.union(*periods, distinct=False, copy=False).subquery(name and exp.to_identifier(name), copy=False)

@@ -1,4 +1,4 @@
-"""Parses the SQL part, refuses anything but one SELECT over `log`, and adds what the dialect lets users omit."""
+"""Parses the SQL part, refuses anything but one SELECT over known tables, and adds what the dialect lets users omit."""
 
 import logging
 import re
@@ -14,6 +14,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from shardmill.query.errors import SqlProblem
 from shardmill.query.presto.signatures import AGGREGATES, ALIASES, SIGNATURES
+from shardmill.query.sql.tables import TableNames
 from shardmill.query.sql.trees import MAX_NODES, ExpansionLimit
 
 DEFAULT_ROWS = 100
@@ -40,11 +41,14 @@ class Parser(PrestoParser):
     }
 
 
-def parse_select(sql: str) -> exp.Query:
-    """In the result, every table is `log`, and GROUP BY, HAVING and ORDER BY hold expressions instead of aliases."""
-    query, expansion = _one_query(sql), ExpansionLimit()
+def parse_select(sql: str, tables: TableNames | None = None) -> exp.Query:
+    """In the result, every table is a target, and GROUP BY, HAVING and ORDER BY hold expressions instead of aliases."""
+    tables = tables or TableNames()
+    query, expansion = _one_query(sql, tables), ExpansionLimit()
     _quote_time_units(query)
     _inline_named_queries(query, {}, expansion)
+    for table in query.find_all(exp.Table):
+        tables.resolve(table)
     for select in list(query.find_all(exp.Select, bfs=False))[::-1]:
         if not select.args.get("from_") and (select is query or select.find(exp.Column, exp.Star, exp.AggFunc)):
             select.set("from_", exp.From(this=exp.table_("log")))
@@ -88,10 +92,10 @@ def within_select(node: exp.Expr) -> list[exp.Expr]:
     return list(node.walk(bfs=False, prune=lambda each: each is not node and isinstance(each, exp.Query)))
 
 
-def _one_query(sql: str) -> exp.Query:
+def _one_query(sql: str, tables: TableNames) -> exp.Query:
     blanks = len(sql) - len(sql.lstrip())
     try:
-        _check_type_depth(tokens := Presto().tokenize(sql))
+        _check_type_depth(tokens := tables.as_identifiers(Presto().tokenize(sql), sql))
         # The parser reads some nested forms twice at each level, and counts the nodes of every attempt.
         parsed = Parser(dialect=Presto(), max_nodes=2 * MAX_NODES).parse(tokens, sql)
     except TokenError:
@@ -183,8 +187,6 @@ def _inline_named_queries(node: exp.Expr, named: Mapping[str, exp.CTE], expansio
                 this=exp.to_identifier(node.alias_or_name), columns=list(map(expansion.copy, columns))
             )
             node.replace(exp.Subquery(this=expansion.copy(named[name].this), alias=alias))
-        elif name != "log" or node.args.get("joins"):
-            raise SqlProblem(f"there is no table {node.sql('presto')[:60]}; a query reads only 'log'", node)
 
 
 def _inline_aliases(select: exp.Select, expansion: ExpansionLimit) -> None:

@@ -66,7 +66,7 @@ def _part(record: Any, key: str) -> object:
     return None
 
 
-def _locator(ip_db: Callable[[str], Any], keep_fields: Sequence[tuple[str, str]]) -> Locator:
+def locator(ip_db: Callable[[str], Any], keep_fields: Sequence[tuple[str, str]]) -> Locator:
     @lru_cache(_CACHED_ADDRESSES)
     def locate(address: str) -> dict[str, object]:
         try:
@@ -93,7 +93,7 @@ def geo_parse(
     provider: object = "ipip",
     ip_sep: Text | None = None,
     *,
-    locate: Annotated[Locator, Derive(_locator)],
+    locate: Annotated[Locator, Derive(locator)],
 ) -> object:
     """Return a dict of an address's `country`, `province` and `city`, from a database in MaxMind's format.
 
