@@ -3,9 +3,10 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import compress, repeat
 from typing import Any, NamedTuple, cast
+
+import msgspec
 
 from shardmill.core.dead_letters import Stage
 from shardmill.core.events import Event, encode_lines, parse_event, text_of
@@ -26,8 +27,7 @@ class Failed(NamedTuple):
     line: int | None = None
 
 
-@dataclass
-class Records:
+class Records(msgspec.Struct):
     """The records of a slice that are still to be run, and those that have already failed."""
 
     decoded: Decoded | Structs
@@ -36,7 +36,7 @@ class Records:
     places: Sequence[int]
     """For each remaining record, its index among those."""
     undecodable: list[BadRecord]
-    failed: list[Failed] = field(default_factory=list)
+    failed: list[Failed] = msgspec.field(default_factory=list)
 
     @classmethod
     def of(cls, decoded: Decoded | Structs, undecodable: Sequence[BadRecord] = ()) -> "Records":

@@ -1,12 +1,12 @@
 """Decodes one slice of records, selects those of the lane, reads their times and runs the rules. It does no I/O."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from itertools import compress, count
 from operator import attrgetter, not_
 from typing import cast
 
+import msgspec
 from msgspec.structs import replace
 
 from shardmill.batch import Batch, Claim, Layout, Piece, is_replacement
@@ -27,11 +27,10 @@ SLICE_BYTES = 128 << 10
 _HOST, _PATH, _TIME = "__source__", "__tag__:__path__", "__time__"
 
 
-@dataclass
-class Transformed:
+class Transformed(msgspec.Struct):
     outcome: Outcome
     ingest: int
-    letters: list[DeadLetter] = field(default_factory=list)
+    letters: list[DeadLetter] = msgspec.field(default_factory=list)
     scanned: int = 0
     """How many records were read, including those that belong to other lanes."""
     already_taken: int = 0

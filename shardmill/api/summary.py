@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+
+import msgspec
 
 from producer.job import Job
 from shardmill.core.messages import count_of, excerpt, printable, size_of
@@ -14,8 +15,7 @@ from shardmill.rules.runtime.outcome import WARNING_MESSAGES
 _NAMED_FILES = 5
 
 
-@dataclass(frozen=True)
-class RunReport:
+class RunReport(msgspec.Struct, frozen=True):
     """What one run did. It is reported whether the run ended well or not."""
 
     job: Job

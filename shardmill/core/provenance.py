@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -37,8 +36,7 @@ def origin_key(ledger: str, settings: int, shard: str, claimed: Window | str | N
 REDELIVERED = "redelivered"
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(msgspec.Struct, frozen=True):
     """Says which of a writer's stored events a replacement removes."""
 
     window: Window

@@ -5,9 +5,10 @@ That is decided from the lines near the cut, so the producer reads little of a l
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
+
+import msgspec
 
 from shardmill.batch import MAX_RECORD_BYTES
 from shardmill.formats.container_lines import STREAMS, Line, parse_line
@@ -24,8 +25,7 @@ _FIRST_BLOCK_BYTES, _LARGEST_BLOCK_BYTES = 4 << 10, 256 << 10
 _LINES = Text("utf-8")
 
 
-@dataclass(frozen=True)
-class Joining:
+class Joining(msgspec.Struct, frozen=True):
     """Which lines of a stream make one record, besides the parts of a line."""
 
     encoding: str
@@ -43,8 +43,7 @@ class _Found(NamedTuple):
     line: Line
 
 
-@dataclass(frozen=True)
-class Cuts:
+class Cuts(msgspec.Struct, frozen=True):
     joining: Joining
     read: Read
     start: int

@@ -2,9 +2,10 @@
 
 import pkgutil
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Generic, TypeVar
+
+import msgspec
 
 from shardmill.core.settings import BadSetting, Settings, convert
 from shardmill.errors import suggestion
@@ -12,8 +13,7 @@ from shardmill.errors import suggestion
 C = TypeVar("C", bound=Settings)
 
 
-@dataclass(frozen=True)
-class Components(Generic[C]):
+class Components(msgspec.Struct, Generic[C], frozen=True):
     entry_point_group: str
     built_in: Mapping[str, str]
     """Maps each type to `module:Class`. A module is imported only when a job uses its type."""

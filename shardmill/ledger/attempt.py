@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -60,14 +59,13 @@ class CommittedResults(msgspec.Struct, frozen=True):
     results: list[PieceResult]
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(msgspec.Struct, frozen=True):
     """What a batch leaves in the ledger when it is closed."""
 
     report: Report
     dead_letters: DeadLetterBatch
     results: CommittedResults | None = None
-    times: Mapping[str, bytes] = field(default_factory=dict)
+    times: Mapping[str, bytes] = msgspec.field(default_factory=dict)
     """By shard id, the entries to append to its time index."""
 
 
@@ -82,8 +80,7 @@ Done = dict[str, Written]
 """The targets that have been written in full, by name. Later attempts skip them."""
 
 
-@dataclass(frozen=True)
-class Claimed:
+class Claimed(msgspec.Struct, frozen=True):
     """All that a task gets from the ledger when it takes the lease on a batch."""
 
     batch: Batch

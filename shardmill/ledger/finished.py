@@ -6,7 +6,6 @@ in that order therefore reads each page once.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 
 import msgspec
 
@@ -19,8 +18,7 @@ _PAGE_ENTRIES = 256
 _PAGES_PER_WRITE = 64
 
 
-@dataclass
-class _Page:
+class _Page(msgspec.Struct):
     key: str
     """No name on the page sorts before this."""
     entries: dict[str, msgspec.Raw]

@@ -12,7 +12,6 @@ import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import accumulate
 from typing import Any, Literal
@@ -68,15 +67,14 @@ class ShardCounts(msgspec.Struct, array_like=True, gc=False):
     """The highest lag, in milliseconds."""
 
 
-@dataclass
-class Report:
+class Report(msgspec.Struct):
     """Figures and exceptions that a Lua script adds to the metrics, atomically with the change that they describe."""
 
-    counts: Counter[str] = field(default_factory=Counter)
-    latencies: Counter[str] = field(default_factory=Counter)
-    incidents: list[Incident] = field(default_factory=list)
-    peaks: dict[Peak, int] = field(default_factory=dict)
-    shards: dict[str, ShardCounts] = field(default_factory=dict)
+    counts: Counter[str] = msgspec.field(default_factory=Counter)
+    latencies: Counter[str] = msgspec.field(default_factory=Counter)
+    incidents: list[Incident] = msgspec.field(default_factory=list)
+    peaks: dict[Peak, int] = msgspec.field(default_factory=dict)
+    shards: dict[str, ShardCounts] = msgspec.field(default_factory=dict)
 
     def add_latency(self, kind: Latency, seconds: float, records: int) -> None:
         self.latencies[f"{kind}:{math.ceil(math.log(max(1, seconds * 1000), _BUCKET_RATIO))}"] += records

@@ -5,10 +5,10 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import msgspec
 from msgspec.structs import replace
 from redis import RedisError
 
@@ -28,8 +28,7 @@ from shardmill.local.earlier_state import refuse_if_state_is_elsewhere
 from shardmill.local.private_redis import PrivateRedis
 
 
-@dataclass(frozen=True)
-class RedisServer:
+class RedisServer(msgspec.Struct, frozen=True):
     url: str
     client: Client
     private: PrivateRedis | None

@@ -11,9 +11,10 @@ import threading
 import time
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
 
 from shardmill.core import garbage_collection
 from shardmill.core.messages import say
@@ -35,8 +36,7 @@ _killing_pool = threading.Lock()
 """Killing a pool that is still starting makes the worker return. It must not then run its own clean-up as well."""
 
 
-@dataclass(frozen=True)
-class PoolSize:
+class PoolSize(msgspec.Struct, frozen=True):
     minimum: int
     maximum: int
 
@@ -76,7 +76,7 @@ def serve(size: PoolSize, stop: Connection | None = None) -> int:
 
 def load_before_fork(app: "Celery") -> None:
     """Load the parts of Celery that it would otherwise load on first use, once in each forked process."""
-    _ = app.backend, app.amqp, app.events.Dispatcher, app.AsyncResult
+    _ = app.amqp, app.events.Dispatcher, app.AsyncResult
 
 
 def _make_worker(size: PoolSize, *, is_supervised: bool) -> Any:

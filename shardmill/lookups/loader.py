@@ -10,11 +10,7 @@ from typing import Protocol
 from shardmill.core.cpu_budget import off_budget
 from shardmill.errors import InvalidInput, Unavailable
 from shardmill.job.snapshot import pack
-from shardmill.lookups.content import check_size
 from shardmill.lookups.failures import reason
-from shardmill.lookups.local_file import LocalFile
-from shardmill.lookups.s3_object import S3Object
-from shardmill.lookups.sql_table import SqlTable
 from shardmill.rules.runtime.resource_requests import FileRequest, ObjectRequest, Request, SqlRequest
 from shardmill.rules.runtime.resource_scope import parameter_text
 
@@ -37,6 +33,8 @@ class _Entry:
 
     def load(self) -> bool:
         """Try to load, set when to try next, and tell whether the data changed."""
+        from shardmill.lookups.content import check_size
+
         schedule = self.request.schedule
         try:
             with off_budget():
@@ -82,6 +80,11 @@ class Loader:
         return entry.data
 
     def _fetcher(self, request: Request) -> Fetcher:
+        # Most scripts have no resource, and start sooner without these modules.
+        from shardmill.lookups.local_file import LocalFile
+        from shardmill.lookups.s3_object import S3Object
+        from shardmill.lookups.sql_table import SqlTable
+
         match request:
             case FileRequest():
                 return LocalFile(request, self._job_folder)

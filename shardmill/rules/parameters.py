@@ -7,16 +7,16 @@ Arguments may be constants shared by all events: never change one.
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Annotated, Any, TypeAlias
+
+import msgspec
 
 from shardmill.rules.runtime.patterns import compile_pattern
 from shardmill.rules.runtime.values import check_mode, to_integer, to_name, to_names, to_number, to_text
 
 
-@dataclass(frozen=True)
-class Prepare:
+class Prepare(msgspec.Struct, frozen=True):
     """Pass the argument, or its default, through `convert`: once if it is constant, otherwise for each event."""
 
     convert: Callable[[Any], Any]
@@ -24,8 +24,7 @@ class Prepare:
     """A type whose values `convert` returns unchanged. The generated code skips the call for them."""
 
 
-@dataclass(frozen=True)
-class Derive:
+class Derive(msgspec.Struct, frozen=True):
     """Supply what `build` returns. Its parameters name those of the rule function, whose prepared values it gets.
 
     It runs once if they are all constant, otherwise for each event. Declare the derived parameter keyword-only:
@@ -46,8 +45,7 @@ class Role(Enum):
     FIELD = auto()
 
 
-@dataclass(frozen=True)
-class Missed:
+class Missed(msgspec.Struct, frozen=True):
     """What an extractor or a splitter returns when it matched nothing in `text`. The event continues unchanged."""
 
     text: str

@@ -13,11 +13,13 @@ import inspect
 import pkgutil
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from functools import cache, cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
 
 from shardmill.core.events import Event
 from shardmill.errors import MissingDependency
@@ -39,8 +41,7 @@ class Language(Enum):
     SPL = "shardmill.rules.spl.functions"
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(msgspec.Struct, frozen=True):
     """A call, the event that it runs on, and its result.
 
     The result of an expression is the text that `e_set` stores (any other value is compared as it would be stored),
@@ -48,7 +49,7 @@ class Example:
     """
 
     call: str
-    event: Mapping[str, str] = field(default_factory=dict)
+    event: Mapping[str, str] = msgspec.field(default_factory=dict)
     result: object = None
     runnable: bool = True
     """False only where the call needs a store or a file."""
@@ -62,8 +63,7 @@ class Kind(Enum):
     FORM = "form"
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(msgspec.Struct, frozen=True):
     declared: inspect.Parameter
     marker: Prepare | Derive | Role | None
     optional: bool
@@ -75,8 +75,7 @@ class Parameter:
         return isinstance(self.marker, Derive | Role) and self.marker is not Role.FIELD
 
 
-@dataclass(frozen=True)
-class SqlDeclaration:
+class SqlDeclaration(msgspec.Struct, frozen=True):
     """What a built-in function of SPL declares in place of Python annotations."""
 
     signatures: Sequence[str]

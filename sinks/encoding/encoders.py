@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Literal, NamedTuple, TypeVar, cast
 
+import msgspec
 from msgspec import DecodeError
 
 from shardmill.core.compression import gzip_writer, zstd
@@ -42,8 +42,7 @@ Chunks = Callable[[], Iterable[bytes | Packed]]
 """Returns a part's events from the first, as JSON Lines or packed."""
 
 
-@dataclass(frozen=True)
-class Encoder:
+class Encoder(msgspec.Struct, frozen=True):
     format: Format
     compression: Compression
     columns: Sequence[str]

@@ -60,8 +60,7 @@ class BatchInput:
         return replace(self, payload=payload) if len(payload) > len(self.payload) else self
 
 
-@dataclass(frozen=True)
-class Slice:
+class Slice(msgspec.Struct, frozen=True):
     """Whole records within one piece."""
 
     index: int

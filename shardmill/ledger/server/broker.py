@@ -1,11 +1,13 @@
 """The Celery settings that producers and workers share."""
 
 import ssl
+from functools import cached_property
 from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
 from celery import Celery
+from celery.backends.base import DisabledBackend
 from kombu.entity import Exchange, Queue
 from kombu.exceptions import OperationalError
 from kombu.transport import TRANSPORT_ALIASES
@@ -63,8 +65,15 @@ class Transport(redis_transport.Transport):
 TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss", "sentinel"), f"{__name__}:Transport"))
 
 
+class _App(Celery):  # type: ignore[misc]
+    @cached_property
+    def backend(self) -> DisabledBackend:
+        """Results go to the ledger. To find this class by its name, Celery would read every package's entry points."""
+        return DisabledBackend(self)
+
+
 def make_app(redis_url: str) -> Celery:
-    app = Celery("shardmill", set_as_current=False, fixups=[])
+    app = _App("shardmill", set_as_current=False, fixups=[])
     app.conf.update(
         _connection(redis_url),
         broker_transport_options={

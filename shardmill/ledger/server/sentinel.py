@@ -10,12 +10,12 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 from weakref import WeakKeyDictionary
 
+import msgspec
 import redis
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
@@ -33,8 +33,7 @@ _WAIT_MILLISECONDS = 2000
 Address = tuple[str, int]
 
 
-@dataclass(frozen=True)
-class SentinelUrl:
+class SentinelUrl(msgspec.Struct, frozen=True):
     sentinels: list[Address]
     name: str
     primary: dict[str, Any]

@@ -4,11 +4,11 @@
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from shardmill.core.events import text_of
 from shardmill.rules.codegen.builder import CodeBuilder, Column
@@ -63,25 +63,24 @@ class UnknownNames(str):
         return self is not other
 
 
-@dataclass
-class Fields:
+class Fields(msgspec.Struct):
     """The event at one point of the generated code. Methods write code that changes it, and track the result."""
 
     builder: CodeBuilder
     slots: dict[str, Slot] | None = None
     """None if the event is in the dict `e`."""
-    order: list[Position] = field(default_factory=list)
+    order: list[Position] = msgspec.field(default_factory=list)
     """The order of the fields in `slots`."""
     may_have_missed: bool = False
     record: dict[str, str] | None = None
     """If the event came in as the struct `record`: code for each key's attribute, in the struct's order."""
     borrowed: bool = False
     """A later branch of a fork needs `e` or `record` unchanged."""
-    used_names: set[str] = field(default_factory=set)
+    used_names: set[str] = msgspec.field(default_factory=set)
     """All field names that the loop uses. `UnknownNames` stand for none of them."""
     is_input: bool = False
     """The event came in as a dict of `run.slice`."""
-    dict_columns: dict[str, Column | None] = field(default_factory=dict)
+    dict_columns: dict[str, Column | None] = msgspec.field(default_factory=dict)
     """What the fields that have been put into `e` are likely to be for each record."""
     reaching: Column | None = None
     """Tells which records are likely to get to this point, if a test on the way has a column."""

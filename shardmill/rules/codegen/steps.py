@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+
+import msgspec
+from msgspec.structs import replace
 
 from shardmill.rules.codegen import stores
 from shardmill.rules.codegen.builder import CodeBuilder
@@ -38,8 +40,7 @@ def _has_fast_path(node: plan.Node) -> bool:
     return bool(node.candidates if isinstance(node, lowered.Speculate) else isinstance(node, plan.Split) and node.into)
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(msgspec.Struct, frozen=True):
     """Where code is being written: in the loop itself, or in a function that continues after a split."""
 
     leave: str

@@ -7,9 +7,10 @@ time whatever is constant.
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+
+import msgspec
 
 from shardmill.errors import InvalidInput, ShardmillError, suggestion
 from shardmill.rules import registry
@@ -24,8 +25,7 @@ from shardmill.rules.runtime.values import read_field, to_name, to_text
 _GIVEN = {Role.EVENT: Given("event"), Role.CONTEXT: Given("context"), Role.RECORD_ID: Given("record_id")}
 
 
-@dataclass
-class Call:
+class Call(msgspec.Struct):
     """A call with its arguments bound, as it is given to a function's `shortcut`."""
 
     site: CallSite
@@ -62,14 +62,13 @@ def read(site: CallSite, name: Expr) -> Expr:
     return plan.Read(name.value) if isinstance(name, Constant) else Apply(site, read_field, [Given("event"), name])
 
 
-@dataclass
-class Binder:
+class Binder(msgspec.Struct):
     """Plans the calls of one script. Without `shortcuts`, each becomes a plain call of its function."""
 
     file: str
     resources: object = None
     shortcuts: bool = True
-    displacement: Displacement = field(default_factory=Displacement)
+    displacement: Displacement = msgspec.field(default_factory=Displacement)
 
     def error(self, site: CallSite, cause: str) -> InvalidInput:
         return InvalidInput(cause, self.file, site.line, site.column)

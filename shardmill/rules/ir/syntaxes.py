@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
 from msgspec import Raw
 
 
@@ -45,8 +46,7 @@ class NamedValues(Protocol):
     def full_name(self, place: int) -> str: ...
 
 
-@dataclass(frozen=True)
-class JsonSyntax:
+class JsonSyntax(msgspec.Struct, frozen=True):
     """A JSON document, each of whose leaves becomes a field."""
 
     leaves: Callable[[Any], NamedValues]

@@ -9,13 +9,13 @@ import sys
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import repeat
 from operator import attrgetter
 from typing import Any, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from shardmill.core.events import Event, decode_event, is_string
 from shardmill.core.json_paths import needs_no_escape
@@ -63,15 +63,14 @@ class NestedField:
         return self._latest[1]
 
 
-@dataclass
-class Structs:
+class Structs(msgspec.Struct):
     """Records of one shape. The first key is the attribute `f0`, and so on. None means that a key is missing."""
 
     shape: Shape
     records: list[Any]
     lines: Sequence[bytes] = ()
     """The records' lines, if a nested field has been decoded. Whoever removes a record must remove its line too."""
-    nested: Mapping[str, NestedField] = field(default_factory=dict)
+    nested: Mapping[str, NestedField] = msgspec.field(default_factory=dict)
 
     def column(self, name: str) -> list[Any]:
         """Each record's value as text or undecoded JSON."""

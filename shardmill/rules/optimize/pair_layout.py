@@ -6,10 +6,11 @@ writes them as JSON, and refuses a line in which the script could tell. The slow
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import NamedTuple
+
+import msgspec
 
 from shardmill.core.json_paths import needs_no_escape
 from shardmill.core.regex.columns import ColumnFormat, IfSet, NotByColumn, Template
@@ -38,8 +39,7 @@ class Place(NamedTuple):
     """Admits only values that can be copied into JSON as they are."""
 
 
-@dataclass(frozen=True)
-class PairLayout:
+class PairLayout(msgspec.Struct, frozen=True):
     field: str
     syntax: PairSyntax
     skips_empty: bool

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from shardmill.core.times.zones import ClockChange
 
 WarningName = Literal["ambiguous_time", "nonexistent_time", "displaced_value"]
@@ -51,8 +53,7 @@ class Context:
         object.__setattr__(self, "times", Times(self.clock, self.written or self.clock, self.year))
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(msgspec.Struct, frozen=True):
     """A record that gave no output at all because a rule failed on it."""
 
     index: int
@@ -61,8 +62,7 @@ class Failure:
     reason: str
 
 
-@dataclass(slots=True)
-class Miss:
+class Miss(msgspec.Struct):
     """How often one script line's extraction matched nothing, with the first text that it missed."""
 
     function: str
@@ -80,27 +80,25 @@ def miss_message(function: str, is_error: bool) -> str:
     return f"{function} failed on a value and gave null" if is_error else f"{function} matched nothing"
 
 
-@dataclass(slots=True)
-class Occurrences:
+class Occurrences(msgspec.Struct):
     """How many events a warning applies to, with the first text that caused it."""
 
     count: int
     sample: str
 
 
-@dataclass(slots=True)
-class Outcome:
-    targets: dict[str, Sequence[object]] = field(default_factory=dict)
+class Outcome(msgspec.Struct):
+    targets: dict[str, Sequence[object]] = msgspec.field(default_factory=dict)
     """Events by target name, in input order. `msgspec.json` encodes each as one JSON object."""
     dropped: int = 0
-    failures: list[Failure] = field(default_factory=list)
-    misses: dict[int, Miss] = field(default_factory=dict)
+    failures: list[Failure] = msgspec.field(default_factory=list)
+    misses: dict[int, Miss] = msgspec.field(default_factory=dict)
     """By script line."""
     records: int = 0
     """How many records went in."""
-    warnings: dict[tuple[WarningName, int | None], Occurrences] = field(default_factory=dict)
+    warnings: dict[tuple[WarningName, int | None], Occurrences] = msgspec.field(default_factory=dict)
     """Values that were delivered but may not be what the user meant, by name and script line (None for the source)."""
-    labels: dict[str, Sequence[str]] = field(default_factory=dict)
+    labels: dict[str, Sequence[str]] = msgspec.field(default_factory=dict)
     """By target name, the label of each event's record. See `Context.labels`."""
 
     def warn(self, name: WarningName, line: int | None, sample: str, count: int = 1) -> None:

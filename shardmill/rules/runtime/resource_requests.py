@@ -4,13 +4,14 @@ import hashlib
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
+import msgspec
+
 MAX_SNAPSHOT_BYTES = 256 << 20
 """The limit on the size of all of one script's resources together."""
 Format = Literal["csv", "json", "text", "binary"]
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(msgspec.Struct, frozen=True):
     """When to load a resource again, and to retry after a failure, in seconds. With an interval of 0 it loads once."""
 
     interval: float = 0
@@ -18,8 +19,7 @@ class Schedule:
     longest_back_off: float = 60
 
 
-@dataclass(frozen=True)
-class Content:
+class Content(msgspec.Struct, frozen=True):
     """How a file's or object's bytes are read."""
 
     format: Format

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import itemgetter, length_hint
 from typing import Any, Literal, cast
 
@@ -34,8 +34,7 @@ def no_such_target(name: str, targets: Collection[str], *also_valid: str) -> str
     return f"the job has no target {brief(name)}{hint}"
 
 
-@dataclass(frozen=True)
-class Routing:
+class Routing(msgspec.Struct, frozen=True):
     """The names of a job's targets. If `targets` is None, any name is accepted."""
 
     targets: Sequence[str] | None

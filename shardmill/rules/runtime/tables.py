@@ -27,8 +27,7 @@ Finder: TypeAlias = Callable[[Sequence[str]], int | None]
 """Takes one value for each key column, and returns the number of the first row that matches."""
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(msgspec.Struct, frozen=True):
     """A column's cells as one string and their offsets. That takes far less memory than a string for each cell."""
 
     text: str

@@ -1,7 +1,8 @@
 """Whether the last record of a file is complete although nothing follows it, not even a line ending."""
 
-from dataclasses import dataclass
 from math import inf
+
+import msgspec
 
 from shardmill.sources.files.writers import ends_on_a_block
 
@@ -12,8 +13,7 @@ _ROTATED_SECONDS = 10
 _LIVE_LOG_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class Signs:
+class Signs(msgspec.Struct, frozen=True):
     has_writer: bool | None
     """None where the system will not say."""
     size: int

@@ -8,10 +8,11 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
 from heapq import nlargest
 from pathlib import PurePath
 from typing import NamedTuple
+
+import msgspec
 
 from shardmill.sources.files.content import Inode, Stamp
 from shardmill.sources.files.identity.rotation_names import OLD_FOLDER, Style, parse_rotated, stem, uncompressed
@@ -45,13 +46,12 @@ class FileEntry(NamedTuple):
         return self.path != uncompressed(self.path)
 
 
-@dataclass
-class _Folder:
+class _Folder(msgspec.Struct):
     stamp: Stamp | None = None
-    files: dict[str, int] = field(default_factory=dict)
+    files: dict[str, int] = msgspec.field(default_factory=dict)
     """Inode numbers by name."""
-    links: set[str] = field(default_factory=set)
-    subfolders: set[str] = field(default_factory=set)
+    links: set[str] = msgspec.field(default_factory=set)
+    subfolders: set[str] = msgspec.field(default_factory=set)
     is_closed: bool = False
     """This user may not read it."""
 

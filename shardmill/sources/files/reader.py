@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from math import inf
 
 import msgspec
@@ -37,8 +36,7 @@ from shardmill.sources.protocol import Cut, Damaged, LedgerAccess, Reading, Surv
 _RETRY_SECONDS = 0.5
 
 
-@dataclass
-class _Wait:
+class _Wait(msgspec.Struct):
     """A shard whose unread bytes are no whole record yet."""
 
     name: str

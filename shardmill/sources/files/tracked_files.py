@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from heapq import nlargest
 from math import inf
 
+import msgspec
 from msgspec.structs import replace
 
 from shardmill.batch import LIVE, Shard
@@ -29,8 +29,7 @@ _PAUSE_FACTOR = 5
 _TRIES = 5
 
 
-@dataclass
-class TrackedFile:
+class TrackedFile(msgspec.Struct):
     """What is known about the file that holds a shard."""
 
     entry: FileEntry

@@ -8,8 +8,9 @@ that was written and rotated away unseen.
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
+
+import msgspec
 
 from shardmill.formats.signatures import MAGIC_BYTES
 from shardmill.sources.files.content import Content, Inode
@@ -27,8 +28,7 @@ _CLOCK_TICK_SECONDS = 0.02
 """Files are dated by a coarse clock, which is up to this much behind."""
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(msgspec.Struct, frozen=True):
     follow: bool
     will_skip: bool
     """True for the first look of a job with `start: end`. A file that cannot be opened must then be remembered too, so

@@ -8,10 +8,11 @@ is read as a new file, since repeating lines is better than losing some.
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 from zlib import crc32
+
+import msgspec
 
 from shardmill.formats.cutting import Read
 from shardmill.sources.files.identity.fingerprint import Fingerprint, Sample
@@ -37,8 +38,7 @@ class _Match(NamedTuple):
 _BEGINNING = _Match(Sample(0, 0, 0), 0)
 
 
-@dataclass(frozen=True)
-class Alignment:
+class Alignment(msgspec.Struct, frozen=True):
     _matches: list[_Match]
 
     def place_of(self, offset: int) -> int:

@@ -17,8 +17,8 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from shardmill.batch import LIVE, OPEN_END
@@ -36,8 +36,7 @@ _COPY_SLACK_NS = 10**8
 """How much later than the last byte in it a copy may be dated."""
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(msgspec.Struct, frozen=True):
     """What the reader knows beyond the ledger."""
 
     verified: Mapping[str, FileEntry]
