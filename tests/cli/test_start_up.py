@@ -7,6 +7,9 @@ SLOW_AND_UNNEEDED = {
     *("apprise", "boto3", "duckdb", "flower", "grpc", "httpx", "jinja2", "jmespath", "numpy"),
     *("pyarrow", "pydantic", "regex", "requests", "rich", "sqlglot", "starlette", "ua_parser"),
 }
+UNUSED_PARTS = re.compile(r"shardmill\.(alerts|dashboard|logstore|query|rules\.spl|lookups\.(sql|s3)|clients\.\w+)")
+MOST_OWN_MODULES = 300
+"""Each takes about a third of a millisecond."""
 
 
 def imports_of(job, *arguments):
@@ -20,6 +23,9 @@ def test_the_starter_job_imports_no_slow_library_that_it_does_not_use_and_nothin
     imported = imports_of(job, "run", "job.yaml", "--workers", "4")
     assert {"celery.worker", "workers.batch_run"} <= imported.keys()
     assert imported.keys() & SLOW_AND_UNNEEDED == set()
+    own = {name for name in imported if re.match(r"shardmill|sinks|workers|producer", name)}
+    assert set(filter(UNUSED_PARTS.match, own)) == set()
+    assert len(own) <= MOST_OWN_MODULES
     assert max(imported[name] for name in ("pycparser", "celery.canvas", "celery.result")) == 1
 
 
