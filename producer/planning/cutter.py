@@ -34,6 +34,7 @@ class Cutter:
         self._apply = reader.apply if isinstance(reader, TakesResults) else None
         self._delegated: set[str] = set()
         """The shards whose cursor is open until a worker's result comes."""
+        self._checked_version = 0
         self._delegable: dict[str, bool] = {}
         """For the shards that have been begun, whether a worker may go on with them."""
         self._skippable = lru_cache(16)(self._read_skippable)
@@ -69,7 +70,9 @@ class Cutter:
 
     def returned(self) -> list[str]:
         """Return the shards whose delegated pieces have ended since the last call, and which may have more."""
-        shards, lane = self._lane.shards, self._lane.name
+        if self._checked_version == self._lane.shard_version:  # Thousands may be open, and most steps change none.
+            return []
+        shards, lane, self._checked_version = self._lane.shards, self._lane.name, self._lane.shard_version
         ended = [id for id in self._delegated if id not in shards or shards[id].cursors.get(lane) != OPEN_END]
         self._delegated.difference_update(ended)
         return ended

@@ -53,6 +53,11 @@ class Lane:
         """Gets the id of each batch that is about to be opened, and may raise to prevent that."""
         self.after_opening: Callable[[str], None] = lambda id: None
 
+    @property
+    def shard_version(self) -> int:
+        """The version of the shard table that `shards` shows."""
+        return self._version
+
     def lease(self, report: Mapping[str, object], seconds: float = LEASE_SECONDS) -> bool:
         """Take or renew the lease on the lane, and store a report for `status`. Return False if another producer has
         it.

@@ -95,7 +95,7 @@ class Sampler:
 
 
 def largest_sizes(lane: Lane, unread: Mapping[str, int]) -> dict[str, int]:
-    """Return the current `Shard.size` of the shards that have most unread bytes, by id.
+    """Return the current `Shard.size` of the shards that have most unread bytes, where the ledger's is too low.
 
     The ledger learns a shard's size only when it is cut, which does not happen while the job is paused or held.
     """
@@ -103,7 +103,8 @@ def largest_sizes(lane: Lane, unread: Mapping[str, int]) -> dict[str, int]:
     for id in sorted(unread, key=unread.__getitem__, reverse=True)[:_REPORTED_SIZES]:
         if shard := lane.shards.get(id):
             is_of_messages = shard.layout and shard.layout.messages
-            sizes[id] = unread[id] + (0 if is_of_messages else shard.cursors.get(lane.name, 0))
+            if (size := unread[id] + (0 if is_of_messages else shard.cursors.get(lane.name, 0))) > shard.size:
+                sizes[id] = size
     return sizes
 
 
