@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from shardmill.ledger.keys import BROKER_PREFIX
+from shardmill.ledger.server.broker import LIVE_QUEUE
 from tests.support import figures, free_port, numbered, text, wait_for
 
 SLOW = 'e_set("pid", test_pid(test_sleep(v("message"), 0.02)))'
@@ -150,7 +152,7 @@ def test_a_target_that_is_down_holds_its_events_while_the_others_go_on(job):
 def test_a_lost_message_is_sent_again(job, server):
     job.write("in/a.log", "one\n")
     producer = job.use(server).configure().start("produce", "job.yaml")
-    wait_for(lambda: server.client.rpop("shardmill:celery:live"))
+    wait_for(lambda: server.client.rpop(BROKER_PREFIX + LIVE_QUEUE))
     job.start("worker", "--concurrency", "1")
     assert producer.wait() == 0
     assert job.messages() == ["one"]
