@@ -16,7 +16,7 @@ demo: .venv/installed
 	@for folder in examples/java/out/*/; do printf '\nThe first event in %s\n' $$folder; cat $$folder*.jsonl | head -n 1; done
 
 test: .venv/installed-dev .venv/sls-sdk/installed .venv/otel-sdk/installed
-	@scripts/need redis-server postgresql mariadb-server chromium openssl gcc libc6-dev logrotate rsync rsyslog systemd
+	@scripts/need redis-server postgresql prometheus mariadb-server chromium openssl gcc libc6-dev logrotate rsync rsyslog systemd
 	@# The tests start thousands of commands. Under PYTHONDONTWRITEBYTECODE each would compile the source again.
 	@$(BIN)/python -m compileall -q shardmill sinks workers producer
 	$(BIN)/pytest --numprocesses 4 --dist loadfile -q -m 'not large_store'

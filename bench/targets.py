@@ -25,6 +25,7 @@ import httpx
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+from google.protobuf import descriptor_pb2, message_factory
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from shardmill.batch import LIVE
@@ -36,7 +37,7 @@ from sinks.protocol import Delivery, Placement
 from sinks.stdout.printer import Printer
 from tests.servers import postgres
 from tests.sinks.receiver import Receiver, Request
-from tests.sinks.servers import CLICKHOUSE_LOGIN, clickhouse_server, opensearch_server
+from tests.sinks.servers import CLICKHOUSE_LOGIN, clickhouse_server, opensearch_server, prometheus_server
 
 BATCH, SLICE, REQUEST = 25_000, 1000, 5000
 FIELDS = ["__time__", "client", "method", "path", "status", "bytes", "agent"]
@@ -45,7 +46,7 @@ Events = list[dict[str, str]]
 Case = tuple[str, dict[str, Any], Callable[[Events], object]]
 """A name, the target's settings, and what writes one batch with the driver alone."""
 
-_numbers = count()
+_numbers, _milliseconds = count(), count(1_772_366_400_000)
 
 
 def access_events(total: int) -> Events:
@@ -61,6 +62,19 @@ def access_events(total: int) -> Events:
             "agent": f"Mozilla/5.0 (X11; Linux x86_64) Gecko/20100101 Firefox/{chance.randrange(100, 140)}.0",
         }
         for number in range(total)
+    ]
+
+
+def metric_points(events: Events) -> Events:
+    """What `e_to_metric` makes. Each point is a millisecond after the last, as a series takes a time only once."""
+    return [
+        {
+            "__name__": "bytes",
+            "__value__": f"{event['bytes']}.0",
+            "__time_nano__": f"{next(_milliseconds)}000000",
+            "__labels__": f"method#$#{event['method']}|status#$#{event['status']}",
+        }
+        for event in events
     ]
 
 
@@ -200,6 +214,37 @@ def loki(folder: Path) -> Iterator[Case]:
         yield "two labels", {"type": "loki", "url": receiver.url, "labels": ["method", "status"]}, push
 
 
+def prometheus(folder: Path) -> Iterator[Case]:
+    file = descriptor_pb2.FileDescriptorProto(name="write.proto", syntax="proto3")
+    messages = {
+        "Label": [("name", "STRING"), ("value", "STRING")],
+        "Sample": [("value", "DOUBLE"), ("timestamp", "INT64")],
+        "Series": [("labels", "Label"), ("samples", "Sample")],
+        "Request": [("series", "Series")],
+    }
+    for name, fields in messages.items():
+        message = file.message_type.add(name=name)
+        for number, (field, kind) in enumerate(fields, 1):
+            details = {"type_name": kind, "label": "LABEL_REPEATED"} if kind in messages else {"type": f"TYPE_{kind}"}
+            message.field.add(name=field, number=number, **details)
+    request_class = message_factory.GetMessages([file])["Request"]
+
+    with prometheus_server() as port, httpx.Client(base_url=f"http://127.0.0.1:{port}") as client:
+
+        def remote_write(events: Events) -> None:
+            request, by_labels = request_class(), {}
+            for event in events:
+                if (add := by_labels.get(key := (event["__name__"], event["__labels__"]))) is None:
+                    labels = [("__name__", f"plain_{key[0]}"), *(pair.split("#$#") for pair in key[1].split("|"))]
+                    series = request.series.add(labels=[{"name": name, "value": value} for name, value in labels])
+                    add = by_labels[key] = series.samples.add
+                add(value=float(event["__value__"]), timestamp=int(event["__time_nano__"]) // 10**6)
+            body = pa.compress(request.SerializeToString(), "snappy", asbytes=True)
+            client.post("/api/v1/write", content=body).raise_for_status()
+
+        yield "metric points", {"type": "prometheus", "url": str(client.base_url)}, remote_write
+
+
 def stdout(folder: Path) -> Iterator[Case]:
     with subprocess.Popen(["wc", "-l"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as reader:
 
@@ -232,9 +277,8 @@ def rate(write: Callable[[Events], object], events: Events) -> float:
 
 
 def main() -> None:
-    stores = {
-        store.__name__: store for store in (files, postgresql, elasticsearch, clickhouse, http, otlp, loki, stdout)
-    }
+    cases = (files, postgresql, elasticsearch, clickhouse, http, otlp, loki, prometheus, stdout)
+    stores = {store.__name__: store for store in cases}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", default=list(stores), help=", ".join(stores))
     parser.add_argument("--events", type=int, default=200_000)
@@ -247,7 +291,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             for case, section, driver in stores[name](Path(folder)):
                 sides = (writer(section, Path(folder)), driver)
-                rounds = [[rate(side, events) for side in sides] for _ in range(arguments.rounds)]
+                inputs = (metric_points(events) if name == "prometheus" else events for _ in range(arguments.rounds))
+                rounds = [[rate(side, some) for side in sides] for some in inputs]
                 ours, theirs = map(max, zip(*rounds, strict=True))
                 print(f"| {name}, {case} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.0%} |", flush=True)
 

@@ -19,6 +19,7 @@ TARGETS: Components[Target] = Components(
         "http": "sinks.http:Http",
         "loki": "sinks.loki:Loki",
         "otlp": "sinks.otlp:Otlp",
+        "prometheus": "sinks.prometheus:Prometheus",
         "sls": "sinks.sls:Sls",
         "stdout": "sinks.stdout:Stdout",
     },

@@ -1,6 +1,7 @@
 """What the HTTP-based targets share: their settings, requests with the login, and error reporting."""
 
 import base64
+import copy
 import io
 import re
 from collections.abc import Iterable, Mapping
@@ -95,6 +96,12 @@ class Endpoint:
     @property
     def path(self) -> str:
         return self._url.path.rstrip("/")
+
+    def with_path(self, path: str) -> "Endpoint":
+        """The same server and login, at another path."""
+        other = copy.copy(self)
+        other._url = self._url._replace(path=path)
+        return other
 
     def request(
         self,

@@ -1,7 +1,7 @@
 """A draft for stores that have nowhere to stage: events wait in a temporary file, and are sent at `publish`."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, filterfalse, islice
 
@@ -78,6 +78,13 @@ class Spool:
 
     def refuse(self, event: Chunk, reason: str) -> None:
         self.delivery.refuse(event.lines[0][:-1], reason, event.ordinals[0])
+
+    def refuse_all(self, reasons: Mapping[int, str]) -> None:
+        """Refuse the events with these ordinals."""
+        for chunk in self.chunks() if reasons else ():
+            for line, ordinal in zip(chunk.lines, chunk.ordinals, strict=True):
+                if ordinal in reasons:
+                    self.delivery.refuse(line[:-1], reasons[ordinal], ordinal)
 
 
 def sift(chunk: Chunk, send: Callable[[Chunk], None], refuse: Callable[[Chunk, str], None]) -> None:

@@ -8,7 +8,9 @@ from tests.servers import postgres  # noqa: F401
 from tests.sinks.servers import clickhouse_server, opensearch_server
 
 # The contract suite starts many writer processes. Importing the drivers once, before they fork, keeps it quick.
-processes.set_forkserver_preload(["shardmill.testing", "httpx", "psycopg", "shardmill.logstore.arrow"])
+processes.set_forkserver_preload(
+    ["shardmill.testing", "httpx", "psycopg", "shardmill.logstore.arrow", "pyarrow.compute"]
+)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,4 +1,4 @@
-"""OpenSearch and ClickHouse on loopback, for the tests and the benchmark."""
+"""OpenSearch, ClickHouse and Prometheus on loopback, for the tests and the benchmark."""
 
 import os
 import shutil
@@ -6,10 +6,11 @@ import socket
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import httpx
 
-from tests.servers import HOST, PASSWORD, _home, _serving, free_port
+from tests.servers import HOST, PASSWORD, _home, _program, _serving, free_port
 from tests.support import ROOT
 
 CLICKHOUSE_LOGIN = f"tester:{PASSWORD}"
@@ -57,4 +58,16 @@ def clickhouse_server():
     with _home() as (folder, _):
         command = [sys.executable, "-m", "tests.sinks.clickhouse_server", folder, str(port), CLICKHOUSE_LOGIN]
         with _serving(command, lambda: socket.create_connection((HOST, port)).close(), cwd=ROOT):
+            yield port
+
+
+@contextmanager
+def prometheus_server(configuration=""):
+    """Gives its port. It takes remote writes, and scrapes nothing."""
+    port = free_port()
+    with _home() as (folder, options):
+        (folder / "prometheus.yml").write_text(configuration)
+        command = [_program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+        command += [f"--web.listen-address={HOST}:{port}", "--web.enable-remote-write-receiver"]
+        with _serving(command, lambda: urlopen(f"http://{HOST}:{port}/-/ready").close(), **options):
             yield port

@@ -156,7 +156,7 @@ def test_building_and_preparing_targets_loads_no_driver(tmp_path):
             {"type": "postgres", "url": "${URL}", "table": "t"},
             {"type": "clickhouse", "url": "${URL}", "table": "t"},
             {"type": "elasticsearch", "url": "${URL}", "index": "t"},
-            *({"type": kind, "url": "${URL}"} for kind in ("http", "otlp", "loki")),
+            *({"type": kind, "url": "${URL}"} for kind in ("http", "otlp", "loki", "prometheus")),
             {"type": "sls", "endpoint": "${URL}", "project": "p", "logstore": "l"},
         ]:
             sinks.TARGETS.build(section).prepare(sinks.protocol.Placement(pathlib.Path(), ".marker"))
