@@ -23,7 +23,7 @@ from shardmill.dashboard.access_control import HEALTH_PATH, AccessControl
 from shardmill.dashboard.jobs import FolderUnavailable, Jobs, NeverRan
 from shardmill.dashboard.rendering import PLOTLY_URL, render
 from shardmill.dashboard.request_context import RequestContext, error_message
-from shardmill.dashboard.views import alerts, failures, figures, queries, rules
+from shardmill.dashboard.views import alerts, explorer, failures, figures, queries, rules
 from shardmill.errors import InvalidInput, ShardmillError
 from shardmill.monitoring import UnknownJob
 from shardmill.query.errors import OverLimit
@@ -39,7 +39,8 @@ VIEWS: dict[str, View] = {
     f"GET {_JOB}": figures.overview_page,
     f"GET {_JOB}/shards": figures.shards_page,
     f"GET {_JOB}/failures": failures.failures_page,
-    f"GET {_JOB}/query": queries.query_page,
+    f"GET {_JOB}/query": explorer.query_page,
+    f"POST {_JOB}/query/values": explorer.top_values_part,
     f"GET {_JOB}/query.csv": queries.query_csv,
     f"GET {_JOB}/rules": rules.rules_page,
     f"POST {_JOB}/rules": rules.preview_part,
@@ -73,7 +74,14 @@ VIEWS: dict[str, View] = {
     f"POST {_API}/alerts/silences": alerts.add_silence,
     f"DELETE {_API}/alerts/silences/{{id}}": alerts.end_silence,
 }
-_EXPENSIVE_VIEWS = (queries.query_page, queries.query_csv, queries.run, rules.preview_part, rules.preview)
+_EXPENSIVE_VIEWS = (
+    explorer.query_page,
+    explorer.top_values_part,
+    queries.query_csv,
+    queries.run,
+    rules.preview_part,
+    rules.preview,
+)
 """Queries and previews take much memory and CPU time, so only a few run at once."""
 _MAX_CONCURRENT_EXPENSIVE = 2
 _ERROR_RESPONSES: dict[type[Exception], tuple[int, str]] = {

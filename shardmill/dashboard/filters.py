@@ -19,6 +19,12 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
 
 
+def compact(value: float) -> str:
+    """A round number on an axis, such as 20K."""
+    size, suffix = next(each for each in ((1e9, "B"), (1e6, "M"), (1e3, "K"), (1, "")) if max(value, 1) >= each[0])
+    return f"{value / size:g}{suffix}"
+
+
 def size(value: float | None) -> str:
     return _UNKNOWN if value is None else size_of(value)
 
@@ -75,5 +81,5 @@ def setting(value: object) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     each.__name__: each
-    for each in (number, size, percent, duration, moment, as_json, text, prose, setting, count_of, amount_of)
+    for each in (number, compact, size, percent, duration, moment, as_json, text, prose, setting, count_of, amount_of)
 }

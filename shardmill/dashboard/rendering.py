@@ -28,11 +28,6 @@ def _templates() -> Environment:
 
 
 def render(context: RequestContext, page: str, tab: str = "", status: int = 200, **values: object) -> HTMLResponse:
-    def link(**changes: object) -> str:
-        """A link to this page with some query parameters changed. A value of None removes the parameter."""
-        params = {**context.params, **changes}
-        return "?" + urlencode({name: value for name, value in params.items() if value is not None})
-
     job = context.job_name if status != 404 else None
     span = {name: context.params[name] for name in ("range", "from", "to") if context.params.get(name)}
     common_values = {
@@ -43,8 +38,8 @@ def render(context: RequestContext, page: str, tab: str = "", status: int = 200,
         "job": job,
         "base": f"/jobs/{quote(job or '', safe='')}",
         "api": f"/api/v1/jobs/{quote(job or '', safe='')}",
-        "link": link,
-        "kept_range": f"?{urlencode(span)}" if span and status == 200 and page != "query" else "",
+        "link": context.link,
+        "kept_range": f"?{urlencode(span)}" if span and status == 200 else "",
         "flower_url": context.jobs.flower_url or context.request.base_url.replace(scheme="http", port=_FLOWER_PORT),
     }
     return HTMLResponse(_templates().get_template(f"{page}.html").render(common_values | values), status)

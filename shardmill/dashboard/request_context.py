@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 from starlette.requests import Request
@@ -32,6 +33,11 @@ class RequestContext:
     @cached_property
     def job(self) -> JobHandle:
         return self.jobs.job(self.job_name or "")
+
+    def link(self, **changes: object) -> str:
+        """A link to this page with some query parameters changed. None removes a parameter, and a list repeats it."""
+        params = {name: self.request.query_params.getlist(name) for name in self.params} | changes
+        return "?" + urlencode({name: value for name, value in params.items() if value is not None}, doseq=True)
 
     def fields(self) -> dict[str, Any]:
         try:

@@ -5,6 +5,7 @@ import random
 import time
 
 import httpx
+from playwright.sync_api import expect
 
 from shardmill.batch import LIVE
 from shardmill.ledger import metrics
@@ -49,6 +50,15 @@ class Dashboard:
 
     def post(self, path, body=None, status=200):
         return self.call("POST", path, body, status)
+
+
+def tab_to(page, element, key="Tab"):
+    expect(element).to_be_visible()
+    for _ in range(80):
+        page.keyboard.press(key)
+        if element.evaluate("element => element === document.activeElement"):
+            return
+    raise AssertionError(f"Tab does not reach {element}")
 
 
 def record_past(client, name, *, seconds, step, shards, rate=900):

@@ -1,7 +1,7 @@
 import pytest
 
 from shardmill.dashboard import filters
-from shardmill.dashboard.charts import chart_of_result
+from shardmill.dashboard.explorer.result_charts import chart_of_result
 
 
 def drawn(columns, *rows):
@@ -14,8 +14,21 @@ def test_labels_become_bars_in_the_result_s_order():
     assert drawn("status n", [500, 1], [200, 2.5]) == ("category", ["500", "200"], {"n": [1, 2.5]})
 
 
-def test_times_become_lines_in_the_order_of_time():
-    assert drawn("t n", [1772400060, 1], [1772400000, None]) == ("unix", [1772400000, 1772400060], {"n": [None, 1]})
+def test_a_timeline_draws_nothing_through_empty_periods():
+    rows = [["2026-03-01 18:00:00", 3, 4], ["2026-03-01 12:05:00", 2, 3], ["2026-03-01 12:00:00", 1, 2]]
+    one = chart_of_result(["t", "n"], [row[:2] for row in rows])
+    assert (one.bars, one.step, one.series[0].values) == (True, 300, [1, 2, 3])
+    assert drawn("t a b", *rows)[2] == {"a": [1, 2, None, 3], "b": [2, 3, None, 4]}
+    assert drawn("t a b", ["2026-02-01", 1, 1], ["2026-03-01", 2, 2], ["2026-05-01", 3, 3])[2]["a"] == [1, 2, None, 3]
+
+
+def test_numeric_buckets_get_a_numeric_axis():
+    assert drawn("took n", [400, 1], [0, 7], [100, 7]) == ("number", [0, 100, 400], {"n": [7, 7, 1]})
+    assert drawn("n took", [1, 0.75], [7, 0.0], [7, 0.25]) == ("number", [0, 0.25, 0.75], {"n": [7, 7, 1]})
+    assert drawn("h", [{"10": 1, "20": 2, "40": 3}]) == ("number", [10, 20, 40], {"h": [1, 2, 3]})
+    by_status = drawn("took status n", [0, 200, 5], [0, 500, 1], [10, 200, 4], [20, 200, 3])
+    assert by_status == ("number", [0, 10, 20], {"200": [5, 4, 3], "500": [1, None, None]})
+    assert drawn("status n", [200, 1], [404, 2], [302, 3], [500, 4])[0] == "category"
 
 
 def test_a_second_label_splits_the_number_into_series():

@@ -1,15 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.dashboard.support import Dashboard
-
-
-def tab_to(page, element):
-    expect(element).to_be_visible()
-    for _ in range(80):
-        page.keyboard.press("Tab")
-        if element.evaluate("element => element === document.activeElement"):
-            return
-    raise AssertionError(f"Tab does not reach {element}")
+from tests.dashboard.support import Dashboard, tab_to
 
 
 def test_a_failed_record_is_opened_mended_and_previewed_by_keyboard_alone(page, shop):

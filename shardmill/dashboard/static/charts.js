@@ -5,6 +5,10 @@ import { hoverText, ticks } from "./units.js";
 
 const PALETTE = ["accent", "good", "violet", "warn", "teal", "bad", "muted"];
 const CONFIG = { displayModeBar: false, responsive: true, showTips: false };
+const TIME_FORMATS = [
+  { dtickrange: [60_000, 86_399_999], value: "%H:%M" },
+  { dtickrange: [86_400_000, null], value: "%b %-d" },
+];
 const drawn = new WeakMap();
 let library, pointer;
 
@@ -38,14 +42,19 @@ function themeColours() {
   return Object.fromEntries(colours);
 }
 
+/** Left to itself, plotly.js widens sparse bars over the empty buckets between them. */
+function barWidth({ step, axis, series }) {
+  return step && series.length === 1 ? step * (axis === "date" ? 800 : 0.8) : undefined;
+}
+
 function traces(chart, colours) {
-  const x = chart.x.map({ unix: localTime, date: String, category: escapeLabel }[chart.axis]);
+  const x = chart.x.map({ unix: localTime, date: String, number: Number, category: escapeLabel }[chart.axis]);
   return chart.series.map(({ name, values, colour }, index) => {
     const color = colours[colour || PALETTE[index % PALETTE.length]];
     // A value between two gaps has no line through it, so it gets a marker.
     const alone = values.map((value, at) => value !== null && (values[at - 1] ?? values[at + 1] ?? null) === null);
     const look = chart.bars
-      ? { type: "bar", marker: { color } }
+      ? { type: "bar", marker: { color, line: { color, width: chart.step ? 1 : 0 } }, width: barWidth(chart) }
       : {
           type: "scatter",
           mode: alone.includes(true) ? "lines+markers" : "lines",
@@ -66,7 +75,7 @@ function layout(chart, colours) {
   const axis = { fixedrange: true, automargin: true, zeroline: false, gridcolor: colours.line };
   const short = (label) => escapeLabel(label.length > 28 ? `${label.slice(0, 10)}…${label.slice(-17)}` : label);
   return {
-    uirevision: "kept",
+    uirevision: chart.axis,
     margin: { l: 54, r: 14, t: 6, b: 26 },
     paper_bgcolor: colours.card,
     plot_bgcolor: colours.card,
@@ -88,12 +97,11 @@ function layout(chart, colours) {
       spikethickness: -1,
       ...(chart.axis === "category"
         ? { type: "category", labelalias: Object.fromEntries(chart.x.map((name) => [escapeLabel(name), short(name)])) }
-        : { type: "date", hoverformat: "%Y-%m-%d %H:%M:%S", nticks: 6, tickangle: 0 }),
+        : chart.axis === "number"
+          ? { type: "linear" }
+          : { type: "date", hoverformat: "%Y-%m-%d %H:%M:%S", nticks: 6, tickangle: 0 }),
       range: chart.span?.map(localTime),
-      tickformatstops: [
-        { dtickrange: [60_000, 86_399_999], value: "%H:%M" },
-        { dtickrange: [86_400_000, null], value: "%b %-d" },
-      ],
+      tickformatstops: chart.axis === "unix" ? TIME_FORMATS : undefined,
     },
   };
 }

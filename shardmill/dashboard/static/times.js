@@ -12,6 +12,14 @@ export function universalTime(value) {
 }
 
 export function localiseTimes(root) {
+  const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+  root.getElementById("zone")?.replaceChildren(timeZone);
+  // The server writes the times of the Query page, in the zone that its URL names.
+  for (const link of root.querySelectorAll("a[data-zoned]")) {
+    const url = new URL(link.getAttribute("href"), location.origin);
+    url.searchParams.set("zone", timeZone);
+    link.setAttribute("href", url.pathname + url.search);
+  }
   for (const element of root.querySelectorAll("time[datetime]")) {
     element.textContent = localTime(Date.parse(element.dateTime) / 1000).slice(0, element.textContent.length);
   }

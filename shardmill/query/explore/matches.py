@@ -12,14 +12,14 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from shardmill.query.errors import OverLimit
 from shardmill.query.explore.buckets import FIRST_TIME, LAST_TIME, bucket_edges, step_for
 from shardmill.query.explore.selection import Selection, select_matches
 from shardmill.query.rows import Range, Rows
 from shardmill.query.search import Search
 
 _MOST_BUCKETS = 120
-_MAX_PAGE_CHARACTERS = 64 << 20
+_PAGE_CHARACTERS = 4 << 20
+"""A page of very large events ends early, once it has this much text."""
 
 
 class Position(NamedTuple):
@@ -64,8 +64,7 @@ class Matches:
     remarks: list[str]
 
 
-def find_matches(search: Search, rows: Rows, span: Range, zone: str, request: PageRequest | None) -> Matches:
-    """Without a `request`, the events are only counted."""
+def find_matches(search: Search, rows: Rows, span: Range, zone: str, request: PageRequest) -> Matches:
     with select_matches(search, rows, span, zone) as selection:
         database, catalog = selection.database, selection.catalog
         # This is the only statement that tests every event. All counts are then taken from its result.
@@ -78,7 +77,7 @@ def find_matches(search: Search, rows: Rows, span: Range, zone: str, request: Pa
             start = first if math.isinf(span.start) else math.ceil(span.start)
             end = last + 1 if math.isinf(span.end) else math.ceil(span.end)
             histogram = _histogram(selection, start, end, zone)
-            page = _Pager(selection, request).page() if request else page
+            page = _Pager(selection, request).page()
     return Matches(total or 0, histogram, page, list(catalog.fields), list(catalog.unknown.values()))
 
 
@@ -104,13 +103,15 @@ class _Pager:
     def page(self) -> EventPage:
         size, start, ascending = self._request.size, self._request.start, self._request.oldest_first
         following = self._positions(start, size + 1, ascending)
+        events = self._events(following[:size])
+        next_start = following[len(events)] if len(following) > len(events) else None
         if start is None:
-            return EventPage(self._events(following[:size]), next=_at(following, size))
+            return EventPage(events, next=next_start)
         before = Position(start.time, start.number + (-1 if ascending else 1))
         preceding = self._positions(before, size + 1, not ascending)
         previous = preceding[size - 1] if len(preceding) > size else None
         skipped = self._count_from(before, not ascending)
-        return EventPage(self._events(following[:size]), skipped, previous, _at(following, size))
+        return EventPage(events, skipped, previous, next_start)
 
     def _positions(self, start: Position | None, most: int, ascending: bool) -> list[Position]:
         """Return the positions of up to `most` matches, from `start` on."""
@@ -145,12 +146,11 @@ class _Pager:
             ORDER BY {order} LIMIT {len(positions)} OFFSET {skipped}
         """)
         found: list[tuple[Any, ...]] = []
-        room = _MAX_PAGE_CHARACTERS
-        while row := cursor.fetchone():
+        room = _PAGE_CHARACTERS
+        while room > 0 and (row := cursor.fetchone()):
             found.append(row[3:])
-            if (room := room - sum(len(value) for value in row if isinstance(value, str))) < 0:
-                raise OverLimit(f"the page's events are larger than {_MAX_PAGE_CHARACTERS >> 20} MB; show fewer rows")
-        return dict(zip(positions, scan.to_json(found).rstrip(b"\n").split(b"\n"), strict=True))
+            room -= sum(len(value) for value in row if isinstance(value, str))
+        return dict(zip(positions, scan.to_json(found).rstrip(b"\n").split(b"\n"), strict=False))
 
 
 def _numbers(time: int, count: int, start: Position | None, ascending: bool) -> range:
@@ -162,7 +162,3 @@ def _numbers(time: int, count: int, start: Position | None, ascending: bool) -> 
 
 def _direction(ascending: bool) -> str:
     return "ASC" if ascending else "DESC"
-
-
-def _at(positions: list[Position], index: int) -> Position | None:
-    return positions[index] if index < len(positions) else None

@@ -14,8 +14,8 @@ from shardmill.query.search import parse_search
 from tests.logstore.support import NOON
 
 
-def find(target, search="*", span=(), zone="UTC", **page):
-    return find_matches(parse_search(search)[0], target.rows, Range(*span), zone, PageRequest(**page) if page else None)
+def find(target, search="*", span=(), zone="UTC", size=1, **page):
+    return find_matches(parse_search(search)[0], target.rows, Range(*span), zone, PageRequest(size, **page))
 
 
 def numbers(page):
@@ -59,6 +59,12 @@ def test_a_page_knows_its_place_and_leads_back(target):
 def test_a_large_part_keeps_its_order_within_one_second(target):
     target.write([{"__time__": NOON, "n": n} for n in range(30_000)])
     assert numbers(find(target, size=3, start=Position(NOON, 20_481)).page) == [20_481, 20_480, 20_479]
+
+
+def test_a_page_of_huge_events_ends_early_and_the_next_goes_on_from_there(target):
+    target.write([{"__time__": NOON, "n": n, "text": "x" * (3 << 20)} for n in range(3)])
+    page = find(target, size=100).page
+    assert (numbers(page), page.next) == ([2, 1], (NOON, 0))
 
 
 def test_the_histogram_has_empty_buckets_and_follows_the_zone_s_days(target):
