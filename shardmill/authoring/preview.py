@@ -45,7 +45,7 @@ class RecordWarning(msgspec.Struct, frozen=True):
 
     name: Literal["miss", "missing_field"] | WarningName
     line: int | None
-    """None for a warning about the source."""
+    """None for a warning about the source, or about renaming or removing a field."""
     function: str | None
     """The function that missed."""
     message: str
@@ -89,7 +89,7 @@ class Previewer:
     diagnose_misses: bool = True
     """Whether to find, for each miss, the point at which the pattern stops matching."""
     finds_missing_fields: bool = False
-    """Whether to warn of an extraction from a field that no record so far has had. A run passes over it silently."""
+    """Whether to warn of a step that names a field which no record so far has had. A run passes over it silently."""
 
     def of_text(self, text: str, limit: int | None = None) -> list[RecordPreview]:
         """Preview records that were typed or pasted. The source's `encoding` does not apply to them."""
@@ -163,8 +163,10 @@ class Previewer:
         with suppress(CpuTimeout), cpu_budget(self.event_budget):
             missing = probe.missing_in(event, Context(self.clock, "preview", 0))
         for site, name, fields in missing:
-            message = f"{site.function} did nothing, as there is no field '{name}'{suggestion(name, fields)}"
-            yield RecordWarning("missing_field", site.line, site.function, message, f"fields: {', '.join(fields)}")
+            line, function = (site.line, site.function) if site else (None, None)
+            purpose = "" if site else " to rename, keep or drop"
+            message = f"there is no field '{name}'{purpose}{suggestion(name, fields)}"
+            yield RecordWarning("missing_field", line, function, message, f"fields: {', '.join(fields)}")
 
     def _warning(self, missed: MissDetail) -> RecordWarning:
         mismatch = None

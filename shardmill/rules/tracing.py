@@ -6,18 +6,23 @@ It runs the same generated loops as a worker does. Previews use nothing else of 
 import re
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
+from difflib import get_close_matches
 from functools import partial
 from typing import Any, NamedTuple
 
 from shardmill.core.events import Event, encode_lines, parse_event
 from shardmill.rules.codegen.loop import Loop
 from shardmill.rules.ir import plan
+from shardmill.rules.ir.named_fields import NamedFields, named_fields
 from shardmill.rules.ir.plan import CallSite
 from shardmill.rules.ir.traversal import rewrite, walk
 from shardmill.rules.optimize.json_shapes import Structs
 from shardmill.rules.program import Program
 from shardmill.rules.runtime.outcome import Context, Outcome, miss_message
 from shardmill.rules.runtime.run import Run
+
+_MISSPELT_SIMILARITY = 0.8
+"""Scripts often test or remove a field that is absent. That is reported only if the event has a very similar one."""
 
 
 class MissDetail(NamedTuple):
@@ -78,42 +83,41 @@ class WatchedProgram(Program):
 
 
 class MissingField(NamedTuple):
-    site: CallSite
+    site: CallSite | None
+    """None for a step that renames or removes fields, whose place the plan does not keep."""
     name: str
     fields: list[str]
     """The fields that the event had at that point."""
 
 
 class FieldProbe:
-    """Finds the extractions whose source field is missing, by running a copy of the script that looks before each."""
+    """Finds the steps that name a missing field, by running a copy of the script that looks before each."""
 
     def __init__(self, program: Program) -> None:
-        self._found: set[CallSite] = set()
-        self._missing: dict[CallSite, MissingField] = {}
+        self._found: set[tuple[plan.Node, str]] = set()
+        self._missing: dict[tuple[plan.Node, str], MissingField] = {}
         script = rewrite(program._script, self._with_look)
         self._program = Program(script, "script", program._routing, program._displacement, False, program._shortcuts)
 
     def missing_in(self, event: Event, context: Context) -> list[MissingField]:
-        """Leave out the extractions that have found their field before, which is then optional and not misspelt."""
+        """Leave out the fields that their step has found before, which are then optional and not misspelt."""
         self._missing = {}
         self._program.run_events([dict(event)], context)
-        return [missing for site, missing in self._missing.items() if site not in self._found]
+        return [missing for key, missing in self._missing.items() if key not in self._found]
 
     def _with_look(self, original: plan.Node, step: Any) -> Any:
-        match original:
-            case (
-                plan.Capture(site=site, source=name)
-                | plan.Extract(call=plan.Apply(site=site), subject=plan.Read(str(name)))
-            ):
-                look = plan.Apply(site, partial(self._look, site, name), [plan.Given("event")])
-                return plan.Block([plan.Extract(look, plan.Constant("overwrite")), step])
-        return step
+        if not (isinstance(original, plan.Step) and (named := named_fields(original)).names):
+            return step
+        look = plan.Apply(named.site or CallSite("", 0), partial(self._look, original, named), [plan.Given("event")])
+        return plan.Block([plan.Extract(look, plan.Constant("overwrite")), step])
 
-    def _look(self, site: CallSite, name: str, event: Event) -> list[tuple[str, str]]:
-        if name in event:
-            self._found.add(site)
-        else:
-            self._missing[site] = MissingField(site, name, list(event))
+    def _look(self, step: plan.Node, named: NamedFields, event: Event) -> list[tuple[str, str]]:
+        others = [name.lower() for name in event if name not in named.names]
+        for name in named.names:
+            if name in event:
+                self._found.add((step, name))
+            elif named.are_needed or get_close_matches(name.lower(), others, 1, _MISSPELT_SIMILARITY):
+                self._missing[step, name] = MissingField(named.site, name, list(event))
         return []
 
 
