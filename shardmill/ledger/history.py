@@ -93,7 +93,14 @@ class History:
 
     def absences(self) -> list[tuple[float, float]]:
         """Return the time ranges in which a followed job had no producer; see lua/lease.lua."""
-        entries = (entry.split() for entry in self.client.lrange(f"{self.keys.metrics}absences", 0, -1))
+        return self._gaps("absences")
+
+    def stops(self) -> list[tuple[float, float]]:
+        """Return the time ranges between a stop of the unfinished job and its next start."""
+        return self._gaps("stops")
+
+    def _gaps(self, name: str) -> list[tuple[float, float]]:
+        entries = (entry.split() for entry in self.client.lrange(self.keys.metrics + name, 0, -1))
         return [(int(start) / 1000, int(end) / 1000) for start, end in entries]
 
     def _shards_key(self, time: int, period: int) -> str:

@@ -3,10 +3,13 @@ local lane = keys.lane .. args.lane
 if redis.call('HGET', keys.meta, 'id') ~= args.ledger then return 0 end
 local held = redis.call('HMGET', lane, 'owner', 'expires', 'follow', 'finished', 'stopping')
 if held[1] ~= args.owner and is_owned(args.lane) then return 0 end
--- While a followed job had no producer, nothing recorded its lag. The gap is noted so that the graphs can show it.
-if held[3] == 'true' and held[4] == 'false' and held[5] == 'false' and tonumber(held[2]) < now then
-  redis.call('LPUSH', keys.metrics .. 'absences', string.format('%d %d', held[2] - args.lease, now))
-  redis.call('LTRIM', keys.metrics .. 'absences', 0, 499)
+-- While an unfinished job had no producer, nothing recorded its lag. The gap is noted so that the graphs can show it:
+-- as rising lag if a following producer vanished, and as not known if the job was stopped.
+if args.lane == 'live' and held[4] == 'false' and tonumber(held[2]) < now then
+  local vanished = held[3] == 'true' and held[5] == 'false'
+  local gaps = keys.metrics .. (vanished and 'absences' or 'stops')
+  redis.call('LPUSH', gaps, string.format('%d %d', held[2] - (vanished and args.lease or 0), now))
+  redis.call('LTRIM', gaps, 0, 499)
 end
 redis.call('HSET', lane, 'owner', args.owner, 'renewed', now, 'expires', now + args.milliseconds)
 for name, value in pairs(args.fields) do
