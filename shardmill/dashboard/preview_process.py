@@ -18,7 +18,8 @@ import msgspec
 
 from producer.checked_job import CheckedJob
 from producer.job import Job, load_job
-from shardmill.authoring.inputs import source_records
+from shardmill.authoring.inputs import Record, source_records
+from shardmill.authoring.missed_records import missed_records
 from shardmill.authoring.preview import Previewer, RecordPreview, field_texts
 from shardmill.authoring.scripts import compile_budget
 from shardmill.core.messages import abridged
@@ -27,9 +28,10 @@ from shardmill.dashboard.script_secrets import restore
 from shardmill.errors import InvalidInput, ShardmillError
 from shardmill.job.snapshot import Snapshot
 from shardmill.job.spec import Spec
-from shardmill.rules import compile_rules
+from shardmill.rules import Program, compile_rules
 from shardmill.rules.runtime.resource_requests import Request
 from shardmill.sources import SOURCES
+from shardmill.sources.protocol import Source
 
 _MAX_MEMORY_BYTES = 4 << 30
 _MAX_RESULT_BYTES = 8 << 20
@@ -52,24 +54,30 @@ def _spec_of(job: Job) -> Spec:
         return msgspec.structs.replace(bare.read_spec(), rules_file=str(job.rules_path))
 
 
+def _compile(script: str, file: str, spec: Spec) -> Program:
+    resources = _JobResources(spec.resources)
+    return compile_rules(script, file=file, targets=list(spec.targets), on_miss=spec.on_miss, resources=resources)
+
+
+def _chosen_records(task: PreviewTask, source: Source, records: Iterator[Record]) -> list[Record]:
+    if not task.missed:
+        return list(islice(records, task.limit))
+    ran = task.missed.spec
+    previewer = Previewer(_compile(ran.rules, ran.rules_file, ran), source, ran.event_budget, diagnose_misses=False)
+    return missed_records(previewer, records, task.missed.line, task.limit)
+
+
 def _previews(task: PreviewTask) -> Iterator[RecordPreview]:
     job = load_job(Path(task.job_file)) if task.job_file else None
     spec = _spec_of(job) if job else task.spec
     assert spec
-    records = []
+    source, records = SOURCES.build(spec.source, "source"), []
     if job and task.input is None and not task.failed:
-        records = list(islice(source_records(CheckedJob(job, spec, {})), task.limit))
-    source = SOURCES.build(spec.source, "source")
+        records = _chosen_records(task, source, source_records(CheckedJob(job, spec, {})))
     os.environ.clear()
     name = _SCRIPT + Path(spec.rules_file).suffix
     with compile_budget(name):
-        program = compile_rules(
-            restore(task.script, spec.rules),
-            file=name,
-            targets=list(spec.targets),
-            on_miss=spec.on_miss,
-            resources=_JobResources(spec.resources),
-        )
+        program = _compile(restore(task.script, spec.rules), name, spec)
     previewer = Previewer(program, source, spec.event_budget, finds_missing_fields=True)
     if task.failed:
         yield from islice(previewer.of_letter(task.failed.letter, task.failed.piece), task.limit)

@@ -19,6 +19,12 @@ class FailedRecord(msgspec.Struct, frozen=True):
     """The piece as which a replay would run it."""
 
 
+class MissedLine(msgspec.Struct, frozen=True):
+    line: int
+    spec: Spec
+    """What the job ran with when it missed. The script on disk may have been mended since."""
+
+
 class PreviewTask(msgspec.Struct, frozen=True):
     script: str
     input: str | None
@@ -29,6 +35,8 @@ class PreviewTask(msgspec.Struct, frozen=True):
     """Used instead of `job_file` when the job's folder is not available."""
     failed: FailedRecord | None = None
     """Used instead of the first records of the source."""
+    missed: MissedLine | None = None
+    """Takes only the records of the source on which this line misses."""
 
 
 class PreviewProblem(msgspec.Struct, frozen=True):

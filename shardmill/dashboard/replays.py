@@ -23,6 +23,7 @@ class Replay:
     started: float
     summary: dict[str, Any] | None = None
     message: str = ""
+    ended: float | None = None
 
 
 class Replays:
@@ -57,7 +58,7 @@ class Replays:
             summary = msgspec.json.decode(output) if output.endswith(b"}\n") else None
             message = "\n".join(messages.decode(errors="replace").replace("shardmill: ", "").splitlines()[-5:])
             state: Literal["done", "failed"] = "failed" if child.returncode else "done"
-            self._latest[name] = Replay(state, started, summary, hide_passwords(message))
+            self._latest[name] = Replay(state, started, summary, hide_passwords(message), time.time())
 
     def close(self) -> None:
         """Stop the running replays. That loses nothing, because the next replay resumes the work."""

@@ -29,6 +29,24 @@ def test_a_long_csv_record_reaches_the_editor_whole_from_its_exception_and_its_d
     expect(page.locator("#preview")).to_contain_text("no field 'tok'; did you mean 'took'?")
 
 
+def test_a_miss_leads_to_the_whole_records_on_which_its_line_missed(page, job):
+    script = 'e_regex("note", r"took (?P<ms>\\d+)$")'
+    job.configure(script, source={"type": "files", "path": "in/*.csv", "format": "csv"})
+    job.write("in/a.csv", "host;note\n" + "a;took 5\n" * 20_000 + f"b;{LONG} took long\n")
+    job.run("--workers", "1")
+    dashboard = Dashboard(job)
+    [record] = dashboard.post(f"{API}/preview", {"script": "KEEP", "miss": 1})["records"]
+    assert record["event"] == {"host": "b", "note": f"{LONG} took long"}
+    assert "none of the 20,001 records" in dashboard.post(f"{API}/preview", {"script": "", "miss": 2}, 400)["error"]
+
+    page.goto(f"{dashboard.url}/jobs/test/failures")
+    page.locator("#exceptions summary").click()
+    page.get_by_role("link", name="Try in the editor").click()
+    expect(page.locator("#preview header")).to_contain_text(
+        "1 record: 1 delivered, 0 dropped, 0 failed, 1 with a warning"
+    )
+
+
 def test_a_draft_is_set_aside_when_the_script_changes_on_disk(page, job):
     dashboard = Dashboard(job.configure(RULES))
     page.goto(f"{dashboard.url}/jobs/test/rules")

@@ -1,3 +1,5 @@
+import time
+
 from playwright.sync_api import expect
 
 from tests.dashboard.support import API
@@ -25,6 +27,13 @@ def test_the_second_click_of_a_double_click_does_not_undo_pause(shop, page):
         assert resume.is_enabled() and shop.get(API)["paused"]
     finally:
         shop.post(f"{API}/resume", {})
+
+
+def test_the_failures_page_says_when_its_table_covers_only_part_of_the_range(shop):
+    old = (int(time.time()) // 3600 - 240) * 3600
+    assert "kept only by the half hour" in shop.http.get(f"/jobs/test/failures?from={old + 60}&to={old + 7200}").text
+    for span in (f"from={old}&to={old + 7200}", "range=1h"):
+        assert "kept only" not in shop.http.get(f"/jobs/test/failures?{span}").text
 
 
 def test_a_target_without_events_is_listed(shop):

@@ -44,7 +44,7 @@ async function runPreview() {
   preview.disabled = true;
   output.ariaBusy = "true";
   try {
-    const records = input.value.trim() ? { input: input.value } : { letter: form.dataset.letter };
+    const records = input.value.trim() ? { input: input.value } : JSON.parse(form.dataset.chosen);
     const body = { script: script.value, ...records, limit: +limit.value };
     const response = await call("POST", form.dataset.url, body);
     const rendered = new DOMParser().parseFromString(await response.text(), "text/html");

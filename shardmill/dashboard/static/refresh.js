@@ -16,8 +16,14 @@ export async function refresh() {
   content.removeAttribute("aria-busy");
   const fresh = page && new DOMParser().parseFromString(page.html, "text/html");
   const banner = fresh?.getElementById("banner");
+  const wasFailing = Boolean(document.querySelector("#offline:not([hidden]), #banner .notice"));
   document.getElementById("offline").hidden = Boolean(banner);
-  if (!banner) return false;
+  // A button's error about the same outage would repeat the notice, and then outlast it.
+  if (wasFailing || !banner) document.getElementById("problem").hidden = true;
+  if (!banner) {
+    document.getElementById("banner").replaceChildren();
+    return false;
+  }
   if (page.response.redirected) history.replaceState(null, "", new URL(page.response.url).search);
   localiseTimes(fresh);
   patch(document.getElementById("banner"), banner);

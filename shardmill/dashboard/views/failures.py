@@ -1,5 +1,6 @@
 """Runtime exceptions, dead letters and their replay."""
 
+import time
 from collections.abc import Iterator
 from itertools import islice
 
@@ -9,11 +10,14 @@ from starlette.responses import Response
 from shardmill.core.dead_letters import DeadLetterStore, Stage
 from shardmill.dashboard.jobs import JobHandle
 from shardmill.dashboard.letter_references import letter_reference, sample_reference
+from shardmill.dashboard.notices import replay_notice
 from shardmill.dashboard.parameters import Page, TimeRange, page_of, paging_of, parse_time_range
 from shardmill.dashboard.rendering import render
 from shardmill.dashboard.request_context import RequestContext
 from shardmill.dashboard.script_secrets import hide_in_line
 from shardmill.monitoring import ExceptionGroup
+from shardmill.monitoring.spans import covered, detail_spans, whole_minutes
+from shardmill.rules.runtime.outcome import WARNING_MESSAGES
 
 _SHOWN_BYTES = 4000
 
@@ -46,6 +50,9 @@ def failures_page(context: RequestContext) -> Response:
         letters=letters,
         folder_error=folder_error,
         replay=replay,
+        replay_notice=replay_notice(replay, letters.total if letters else 0, time.time()),
+        covered=_covered(span, job.monitor.now()),
+        is_miss=_is_miss,
         sample_reference=sample_reference,
     )
 
@@ -70,6 +77,15 @@ def _exceptions(job: JobHandle, span: TimeRange) -> list[ExceptionGroup]:
     groups = job.monitor.exceptions(span.start, span.end)
     script = job.spec.rules if any(group.script_line for group in groups) and job.spec else ""
     return [msgspec.structs.replace(group, script_line=hide_in_line(group.script_line, script)) for group in groups]
+
+
+def _covered(span: TimeRange, now: float) -> tuple[int, int]:
+    """Return the part of the range for which exceptions are counted."""
+    return covered(detail_spans(span.start, span.end, now), whole_minutes(span.start, span.end)[0])
+
+
+def _is_miss(group: ExceptionGroup) -> bool:
+    return group.level == "WARNING" and group.message not in WARNING_MESSAGES.values()
 
 
 def _dead_letters(context: RequestContext, size: int) -> Page[DeadLetterRow]:

@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from shardmill.dashboard.charts import Chart, ChartSeries
 from shardmill.dashboard.jobs import JobHandle, NeverRan
+from shardmill.dashboard.notices import job_notices
 from shardmill.dashboard.parameters import Page, TimeRange, choice, page_of, parse_time_range, whole_number
 from shardmill.dashboard.rendering import render
 from shardmill.dashboard.request_context import RequestContext
@@ -108,12 +109,14 @@ def overview_page(context: RequestContext) -> Response:
             empty_text=empty_text,
         )
         graphs.append((id, graph, chart))
+    status = monitor.status()
+    now = monitor.overview(status)
     return render(
         context,
         "overview",
         "Overview",
         span=span,
-        now=monitor.overview(),
+        now=now,
         totals=series.totals,
         detail=(series.detail_start, series.detail_end),
         graphs=graphs,
@@ -121,7 +124,7 @@ def overview_page(context: RequestContext) -> Response:
         shards=shards.result(),
         exceptions=monitor.exceptions(span.start, span.end),
         cluster=cluster(context.jobs.client),
-        firing=firing(context.job),
+        notices=job_notices(now, status, firing(context.job)),
     )
 
 

@@ -10,7 +10,8 @@ from producer.planning.replay_planner import piece_of
 from shardmill.core.settings import Settings
 from shardmill.dashboard.jobs import FolderUnavailable, JobHandle
 from shardmill.dashboard.letter_references import find_letter
-from shardmill.dashboard.previews import FailedRecord, PreviewResult, PreviewTask, preview_script
+from shardmill.dashboard.parameters import whole_number
+from shardmill.dashboard.previews import FailedRecord, MissedLine, PreviewResult, PreviewTask, preview_script
 from shardmill.dashboard.rendering import render
 from shardmill.dashboard.request_context import RequestContext
 from shardmill.dashboard.script_secrets import hide
@@ -23,6 +24,7 @@ class PreviewRequest(Settings, frozen=True):
     script: str
     input: str | None = None
     letter: str | None = None
+    miss: int | None = None
     limit: Annotated[int, msgspec.Meta(ge=1, le=200)] = 20
 
 
@@ -33,8 +35,13 @@ class Script(NamedTuple):
 
 
 def rules_page(context: RequestContext) -> Response:
-    job, letter = context.job, context.params.get("letter")
-    return render(context, "rules", "Rules", script=_script(job), folder_error=job.folder_error, letter=letter)
+    job, params = context.job, context.params
+    chosen: dict[str, object] = {}
+    if letter := params.get("letter"):
+        chosen = {"letter": letter}
+    elif "miss" in params:
+        chosen = {"miss": whole_number(params, "miss", 1, 1_000_000)}
+    return render(context, "rules", "Rules", script=_script(job), folder_error=job.folder_error, chosen=chosen)
 
 
 def preview_part(context: RequestContext) -> Response:
@@ -70,9 +77,13 @@ def _script(job: JobHandle) -> Script:
 
 def _run_preview(context: RequestContext) -> PreviewResult:
     body = context.body(PreviewRequest)
+    if sum(each is not None for each in (body.input, body.letter, body.miss)) > 1:
+        raise InvalidInput("give only one of 'input', 'letter' and 'miss'")
+    if body.miss is not None:
+        missed = MissedLine(body.miss, _last_spec(context.job, InvalidInput("the job has not run, so nothing missed")))
+        job_file = str(context.job.file.document.path)
+        return preview_script(PreviewTask(body.script, None, body.limit, job_file, missed=missed))
     if body.letter is not None:
-        if body.input is not None:
-            raise InvalidInput("give 'input' or 'letter', not both")
         letter, chunk = find_letter(context.job.dead_letters(), body.letter)
         failed = FailedRecord(letter, piece_of(letter, chunk, chunk.failed_at))
         job_file = str(context.job.file.document.path)
@@ -86,7 +97,7 @@ def _run_preview(context: RequestContext) -> PreviewResult:
     return preview_script(task)
 
 
-def _last_spec(job: JobHandle, error: FolderUnavailable) -> Spec:
+def _last_spec(job: JobHandle, error: Exception) -> Spec:
     if not job.spec:
         raise error
     return job.spec
