@@ -85,6 +85,8 @@ class Shard(msgspec.Struct, frozen=True, omit_defaults=True):
     """For each backfill that jumped to its start time in a topic or stream, the position that it jumped to. The
     backfill has not read what lies before that position, so other lanes must still deliver it.
     """
+    copy: tuple[int, int] | None = None
+    """For a table: the offsets at which its latest copy begins and ends. The end is an estimate until it is planned."""
 
     def backlog_bytes(self, checkpoint: int) -> int:
         """A shard of messages has no length in bytes, so its `size` is an estimate of what is not yet planned."""
@@ -99,7 +101,9 @@ class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
     start: int
     end: int
     arrived: float
-    """When the producer first saw these bytes. Lag and latency are measured from it."""
+    """When the producer first saw these bytes, unless the source knows when they were written. Lag and latency are
+    measured from it.
+    """
     layout: Layout = Layout()
     reference: bytes = b""
     """Tells a worker where to read the piece itself. If it is empty, the piece's bytes are stored in Redis."""

@@ -10,6 +10,7 @@ from shardmill.core.dead_letters import DeadLetter, DeadLetterBatch, DeadLetterC
 from shardmill.ledger.attempt import Commit, CommittedResults, Done, PieceResults
 from shardmill.ledger.metrics import SAMPLE_CHARACTERS, Action, Incident, Report
 from shardmill.rules.runtime.outcome import WARNING_MESSAGES
+from shardmill.sources.message_format import Framed
 from workers.input.reader import BatchInput, Slice
 from workers.time_ranges import TimeRanges
 from workers.transform import Transformed
@@ -34,7 +35,10 @@ class BatchSummary:
         self._chunker = DeadLetterChunker(work.id)
         self._incidents: dict[tuple[str, int | None], tuple[Incident, int]] = {}
         self._arrivals: dict[float, int] = {}
-        self._shards: dict[str, tuple[int, int]] = {}
+        self._ingest: Counter[str] = Counter()
+        self._failed: Counter[str] = Counter()
+        """Both are by the name of the shard."""
+        self._counted_block: Framed | None = None
 
     @property
     def dead_letter_bytes(self) -> int:
@@ -50,8 +54,7 @@ class BatchSummary:
         counts["scanned"] += result.scanned
         counts["already_taken"] += result.already_taken
         self._arrivals[piece.arrived] = self._arrivals.get(piece.arrived, 0) + result.ingest
-        ingest, failed = self._shards.get(piece.name, (0, 0))
-        self._shards[piece.name] = ingest + result.ingest, failed + len(result.letters)
+        self._count_by_shard(span, result)
         self.records[span.index] += outcome.records
         for target, events in outcome.targets.items():
             self.events[span.index][target] += len(events)
@@ -71,6 +74,14 @@ class BatchSummary:
             self.first_letter = self.first_letter or letter
             self._count_failures(letter, 1)
             self._chunker.add(letter)
+
+    def _count_by_shard(self, span: Slice, result: Transformed) -> None:
+        self._failed.update(letter.name for letter in result.letters)
+        if not (span.framed and span.framed.names):
+            self._ingest[span.piece.name] += result.ingest
+        elif span.framed is not self._counted_block:
+            self._counted_block = span.framed
+            self._ingest.update(span.framed.names)
 
     def finish(self, done: Done, results: PieceResults, seconds: float) -> Commit:
         chunks = self._chunker.chunks()
@@ -94,8 +105,10 @@ class BatchSummary:
             report.add_latency("total", now - arrived, records)
             report.add_peak("freshness", (self._batch.clock - arrived) * 1000)
         for piece, size in zip(self._batch.pieces, sizes, strict=True):
-            ingest, failed = self._shards.pop(piece.name, (0, 0))
+            ingest, failed = self._ingest.pop(piece.name, 0), self._failed.pop(piece.name, 0)
             report.add_shard(piece.name, lag=now - piece.arrived, ingest=ingest, failed=failed, size=size)
+        for name, ingest in self._ingest.items():
+            report.add_shard(name, lag=now - min(self._arrivals), ingest=ingest, failed=self._failed[name])
         report.incidents = [replace(incident, time=now, count=count) for incident, count in self._incidents.values()]
         self._count_lost_messages(results)
         news = [result for index, result in results.items() if _is_news(self._batch.pieces[index], result)]

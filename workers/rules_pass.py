@@ -119,4 +119,5 @@ class RulesPass:
 
 def _as_message(letter: DeadLetter, piece: Piece, framed: Framed) -> DeadLetter:
     position, record, layout = framed.message_at(letter.offset - piece.start)
-    return replace(letter, offset=position, record=record, layout=layout)
+    name = framed.name_at(letter.offset - piece.start) or letter.name
+    return replace(letter, name=name, offset=position, record=record, layout=layout)

@@ -171,7 +171,8 @@ class SourcePlanner:
             if time.monotonic() < self._retry_at or (cut and pending.size and cut.piece.estimate > room):
                 return False
             if cut:
-                pending.add(shard, Cut(cut.shard, replace(cut.piece, arrived=self._waiting.since[id]), cut.data))
+                arrived = cut.piece.arrived or self._waiting.since[id]
+                pending.add(shard, Cut(cut.shard, replace(cut.piece, arrived=arrived), cut.data))
                 taken, left = cut.piece.size, 0 if cut.piece.estimate else self._unread(id)
                 self._references.note_cut(taken, has_reference=bool(cut.piece.reference))
             self._waiting.note_cut(id, taken, has_taken_all=taken + left <= room)

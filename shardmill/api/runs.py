@@ -98,6 +98,8 @@ def run_backfill(
 ) -> None:
     checked = check_with_time_limit(path)
     job = checked.job
+    if not job.source.can_backfill:
+        raise InvalidInput("this source keeps no history, so it has no backfill", str(job.document.path))
     if job.source.time is None:
         raise InvalidInput("a backfill needs 'time' in the source, to know each record's time", str(job.document.path))
     zone = job.source.time.timezone()

@@ -140,7 +140,7 @@ def source_records(checked: CheckedJob) -> Iterator[Record]:
     """Every record that the job's source holds now, including those that earlier runs have delivered."""
     source = checked.job.source
     with TemporaryDirectory() as scratch:  # A reader may copy an oversize record to the state folder.
-        reading = replace(checked.reading(LIVE, follow=False), state_folder=Path(scratch))
+        reading = replace(checked.reading(LIVE, follow=False), state_folder=Path(scratch), is_preview=True)
         checked.check_source(reading)
         with closing(source.open(reading)) as reader:
             survey = reader.survey({}, thorough=True)
@@ -166,12 +166,14 @@ def _shard_records(source: Source, reader: Reader, shard: Shard) -> Iterator[Rec
     # With a stop offset, the reader returns an unfinished last record instead of waiting for the rest of it.
     while reader.unread(shard, start) and (cut := reader.cut(shard, start, _PIECE_BYTES, sys.maxsize, False)):
         shard, piece, start = cut.shard, cut.piece, cut.piece.end
-        if cut.data is None and not (piece.oversize or piece.layout.messages):
+        if cut.data is None and piece.layout.messages and not piece.oversize:
+            for block in source.read_messages(piece):
+                yield from _records_of(source, piece, block.payload)
+        elif cut.data is None and not piece.oversize:
             with source.stream(piece) as read:
                 yield from _sliced_records(source, piece, read)
         else:
-            data = b"" if piece.oversize else source.read(piece) if cut.data is None else cut.data
-            yield from _records_of(source, piece, data)
+            yield from _records_of(source, piece, cut.data or b"")
 
 
 def _sliced_records(source: Source, piece: Piece, read: Read) -> Iterator[Record]:

@@ -141,7 +141,7 @@ def _check_source(checked: CheckedJob) -> str:
         checked.check_source(checked.reading(LIVE, follow=True))
         return f"{source.describe()}, which is bound when the job runs"
     with TemporaryDirectory() as scratch:
-        reading = replace(checked.reading(LIVE, follow=False), state_folder=Path(scratch))
+        reading = replace(checked.reading(LIVE, follow=False), state_folder=Path(scratch), is_preview=True)
         checked.check_source(reading)
         with closing(source.open(reading)) as reader:
             survey = reader.survey({}, thorough=True)

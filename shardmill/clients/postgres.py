@@ -82,10 +82,13 @@ def connected(url: str, timeout: float) -> Iterator[tuple[Connection, Watchdog]]
 
 
 @contextmanager
-def connected_alone(url: str) -> Iterator[Connection]:
-    """Like `connected`, but with no time limit, and the connection is not kept, since this process may fork later."""
+def connected_alone(url: str, **defaults: Any) -> Iterator[Connection]:
+    """Like `connected`, but with no time limit, and the connection is not kept, since this process may fork later.
+
+    `defaults` are libpq's parameters.
+    """
     try:
-        with _connect(url) as connection:
+        with _connect(url, **defaults) as connection:
             yield connection
     except psycopg.Error as error:
         raise Unavailable(f"{_kind(error)}: {describe(error)}") from None
@@ -111,9 +114,9 @@ def _working_connection(url: str, timeout: float) -> tuple[Connection, Watchdog]
     return connection, Watchdog(connection, timeout)
 
 
-def _connect(url: str) -> Connection:
+def _connect(url: str, **defaults: Any) -> Connection:
     # Statements are not prepared, since a pooler such as PgBouncer may give each transaction another session.
-    connection = psycopg.connect(**_parameters(url), autocommit=True, prepare_threshold=None)
+    connection = psycopg.connect(**defaults | _parameters(url), autocommit=True, prepare_threshold=None)
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     return connection
 

@@ -2,14 +2,15 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from producer.job import Job
-from shardmill.batch import LIVE
+from shardmill.batch import LIVE, Shard, unpack
 from shardmill.core.dead_letters import DeadLetterStore
 from shardmill.core.messages import count_of, size_of
-from shardmill.errors import InvalidInput
+from shardmill.errors import InvalidInput, MissingDependency, ShardmillError, Unavailable
+from shardmill.job.spec import Spec
 from shardmill.job.state import read_state
 from shardmill.ledger import metrics, views
 from shardmill.ledger.job import JobLedger, create_ledger
@@ -17,12 +18,14 @@ from shardmill.ledger.keys import Keys
 from shardmill.ledger.removal import has_keys, is_retired, refuse_if_running, remove_ledger
 from shardmill.ledger.server.connection import shared_url
 from shardmill.local.redis_choice import RedisServer, job_redis, matching_state, shared_redis
+from shardmill.sources import SOURCES
+from shardmill.sources.protocol import Source
 
 _BOOKKEEPING = ("state.json", "redis", "failed.sqlite", "oversize")
 """The entries of a state folder that hold no undelivered input."""
 
 
-def remove_job(job: Job | str, approve: Callable[[str], None], *, is_reset: bool) -> bool:
+def remove_job(job: Job | str, approve: Callable[[str], None], *, is_reset: bool, leaves_source: bool) -> bool:
     """`approve` gets a description of what will go, and raises to prevent it. Return False if there was nothing."""
     name = job if isinstance(job, str) else job.name
     folder = job.state_folder if isinstance(job, Job) and job.state_folder.is_dir() else None
@@ -41,11 +44,36 @@ def remove_job(job: Job | str, approve: Callable[[str], None], *, is_reset: bool
             return False
         ledger = JobLedger(client, name, id, state.host if state else "")
         refuse_if_running(ledger)
-        approve(_describe(ledger, folder, is_reset=is_reset))
+        sources = [] if leaves_source else _sources(job, ledger)
+        held = [each for source, shards in sources for each in source.holdings(shards)]
+        approve(_describe(ledger, folder, held, is_reset=is_reset))
+        try:
+            for source, shards in sources:
+                source.release(shards)
+        except (Unavailable, MissingDependency) as error:
+            raise ShardmillError(
+                f"cannot drop {held[0]}: {error}. The job is kept; if that server is gone for good, add --leave-slot"
+            ) from None
         _remove(ledger, server, folder, is_reset=is_reset)
     if server.private and folder and not is_reset:
         shutil.rmtree(folder)
     return True
+
+
+def _sources(job: Job | str, ledger: JobLedger) -> list[tuple[Source, list[Shard]]]:
+    """For each host, the source that it last ran with, and its shards. The job file's comes first if it is of that
+    type, since its address may have been corrected.
+    """
+    found = []
+    for host in ledger.hosts():
+        if packed := host.client.hget(host.keys.specs, views.poll(host.client, host.keys, LIVE).spec):
+            section = unpack(packed, Spec).source
+            is_same = isinstance(job, Job) and job.settings.source["type"] == section["type"]
+            with suppress(InvalidInput, MissingDependency):  # This machine lacks its plugin.
+                found.append(
+                    (job.source if isinstance(job, Job) and is_same else SOURCES.build(section), host.shards())
+                )
+    return found
 
 
 def _remove(ledger: JobLedger, server: RedisServer, folder: Path | None, *, is_reset: bool) -> None:
@@ -64,13 +92,14 @@ def _remove(ledger: JobLedger, server: RedisServer, folder: Path | None, *, is_r
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
-def _describe(ledger: JobLedger, folder: Path | None, *, is_reset: bool) -> str:
+def _describe(ledger: JobLedger, folder: Path | None, held: list[str], *, is_reset: bool) -> str:
     totals, hosts = metrics.totals(ledger.client, ledger.keys), ledger.hosts()
     polled = [views.poll(host.client, host.keys, LIVE) for host in hosts]
     lines = [
         f"the record of what it has read ({count_of(totals['ingest'], 'event')}), "
         + ("so that it starts from the beginning" if is_reset else "so that a new run would start from the beginning"),
         "its metrics" if is_reset else "its metrics, alert rules and alert history",
+        *held,
     ]
     if batches := sum(len(view.batches) + view.parked.count for view in polled):
         lines.append(f"the events that are not yet delivered, in {batches:,} open batches")

@@ -76,8 +76,14 @@ class HostStatus:
                 continue
             checkpoint = checkpoints[shard.id]
             lag = _age(self._now, [arrived.get(shard.id), self.live.waiting.get(shard.id), self.source_unseen_since])
-            row = {"id": shard.id, "name": shard.name, "host": self.live.hostname, "checkpoint": checkpoint}
+            row: dict[str, Any] = {"id": shard.id, "name": shard.name, "host": self.live.hostname}
+            row["checkpoint"] = checkpoint
             current = replace(shard, size=max(shard.size, self.live.sizes.get(shard.id, 0)))
+            if shard.copy:
+                first, end = shard.copy
+                row["copy_progress"] = (
+                    1 if checkpoint >= end else round(max(0, checkpoint - first) / max(1, end - first), 4)
+                )
             rows.append(row | {"backlog_bytes": current.backlog_bytes(checkpoint), "lag_seconds": lag})
         return rows
 
@@ -176,6 +182,12 @@ class JobStatus:
             lags[name] = max(lags.get(name, 0), shard["lag_seconds"])
             backlogs[name] += shard["backlog_bytes"]
         return lags, backlogs
+
+    @cached_property
+    def copies(self) -> dict[str, float]:
+        """For each table, by the name of its shard, how much of its copy has been delivered, from 0 to 1."""
+        shards = (shard for host in self.hosts for shard in host.shards if "copy_progress" in shard)
+        return {shard_label(shard["name"]): shard["copy_progress"] for shard in shards}
 
     def slow_targets(self) -> list[str]:
         """Return the targets that keep a running batch waiting, although no call to them has failed yet."""

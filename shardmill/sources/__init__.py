@@ -13,6 +13,7 @@ SOURCES: Components[Source] = Components(
         "kafka": "shardmill.sources.kafka.source:Kafka",
         "redis_stream": "shardmill.sources.redis_stream:RedisStream",
         "sls": "shardmill.sources.sls.source:Sls",
+        "postgres_changes": "shardmill.sources.postgres_changes.source:PostgresChanges",
         "syslog": "shardmill.sources.syslog:Syslog",
         "http": "shardmill.sources.http:Http",
         "otlp": "shardmill.sources.otlp:Otlp",

@@ -61,9 +61,11 @@ class _Payload(msgspec.Struct, array_like=True):
 class Framed:
     """A block of a piece's messages as lines of text, with a way to find the message that a line came from."""
 
-    def __init__(self, piece: Piece, payload: bytes, *, stamped: bool, offset: int = 0) -> None:
-        """`offset` is the length of the lines of the piece's earlier blocks."""
-        self.offset = offset
+    def __init__(
+        self, piece: Piece, payload: bytes, *, stamped: bool, offset: int = 0, names: Sequence[str] = ()
+    ) -> None:
+        """`offset` is the length of the lines of the piece's earlier blocks. `names` is `MessageBlock.names`."""
+        self.offset, self.names = offset, names
         if piece.layout.sent is not None:
             payload = Messages([piece.start], [piece.layout.sent], [payload.removesuffix(b"\n")]).payload()
         self._payload = msgspec.msgpack.decode(payload, type=_Payload)
@@ -88,6 +90,9 @@ class Framed:
         place, messages = bisect_right(self._ends, offset - self.offset), self._messages
         layout = Layout(messages=True, sent=messages.times[place])
         return messages.positions[place], messages.values[place] + b"\n", layout
+
+    def name_at(self, offset: int) -> str:
+        return self.names[bisect_right(self._ends, offset - self.offset)] if self.names else ""
 
     def position_after(self, offset: int) -> int | None:
         """The position that follows the lines before `offset`. None if a later line has the same position as the last

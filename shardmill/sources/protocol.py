@@ -46,6 +46,8 @@ class Reading:
     first_run: float | None = None
     """When the job first ran on this host, if that is known. Generations that were rotated away earlier are not read.
     """
+    is_preview: bool = False
+    """True for `check` and `preview`, which have no ledger. The reader must then create nothing in its store."""
 
 
 class LostMessages(NamedTuple):
@@ -147,6 +149,13 @@ class Acknowledging(Protocol):
 
 
 @runtime_checkable
+class Retaining(Protocol):
+    """A reader whose store keeps its log until the job has delivered it."""
+
+    def retained_bytes(self) -> int: ...
+
+
+@runtime_checkable
 class Withholding(Protocol):
     """A reader that leaves a shard's last record unread while its writer may still finish it."""
 
@@ -227,6 +236,8 @@ class MessageBlock(NamedTuple):
     """How many of the piece's messages were found to have vanished."""
     revised: Sequence[Revised] = ()
     """For a source that `revises`: the windows whose rows are complete with this block."""
+    names: Sequence[str] = ()
+    """If the messages' figures belong to other shards than the piece's: for each message, that shard's name."""
 
 
 class Source(Settings, frozen=True, kw_only=True):
@@ -238,6 +249,9 @@ class Source(Settings, frozen=True, kw_only=True):
     """True if new bytes may vanish at any moment. A followed job then reads them before their batch is due."""
     listens: ClassVar[bool] = False
     """True if senders bring the records. The live job then follows, with or without `--follow`."""
+    can_backfill: ClassVar[bool] = True
+    loses_messages: ClassVar[bool] = True
+    """False if messages that an earlier attempt found in a piece, and a later one does not, are accounted for."""
     revises: ClassVar[bool] = False
     """True if the records are computed for windows of time, and a window may be computed again. They must be messages
     whose position is their version, with the window's start as their `time`. See `shardmill.core.revisions`.
@@ -331,6 +345,17 @@ class Source(Settings, frozen=True, kw_only=True):
     def shard_fields(self, name: str) -> Mapping[str, str]:
         """The fields that every record of a shard gets from the shard's name."""
         return {}
+
+    def column_types(self, table: str) -> dict[str, str]:
+        """The SQL types of the columns of the table that an event's `__table__` names, if the source knows them."""
+        return {}
+
+    def holdings(self, shards: Sequence[Shard]) -> list[str]:
+        """Describe what the store keeps for a job that has these shards, such as a replication slot."""
+        return []
+
+    def release(self, shards: Sequence[Shard]) -> None:
+        """Remove those from the store, for `reset` and `delete`. It may be called again."""
 
     @property
     def has_byte_offsets(self) -> bool:

@@ -119,7 +119,7 @@ class BatchReader:
         offset, count, size, lost, stamped = 0, 0, 0, 0, self._needs_timestamps(piece)
         for block in self._message_blocks(piece, stored):
             self.revised += block.revised
-            framed = Framed(piece, block.payload, stamped=stamped, offset=offset)
+            framed = Framed(piece, block.payload, stamped=stamped, offset=offset, names=block.names)
             yield from self._sliced(index, piece, in_memory(framed.data), offset, framed)
             offset, count, size, lost = (
                 offset + len(framed.data),
@@ -128,7 +128,8 @@ class BatchReader:
                 lost + block.lost,
             )
         if piece.reference:
-            if agreed := self._work.agreed.get(index):  # This also counts what compaction has removed since.
+            if self._work.source.loses_messages and (agreed := self._work.agreed.get(index)):
+                # This also counts what compaction has removed since.
                 lost = agreed.lost_messages + max(0, agreed.messages - count)
             self.results[index] = PieceResult(
                 piece.shard, piece.start, piece.end, size, messages=count, lost_messages=lost

@@ -9,6 +9,9 @@ from shardmill.core.messages import print_json, say
 from shardmill.errors import InvalidInput, ShardmillError
 
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+_leave_slot = click.option(
+    "--leave-slot", is_flag=True, help="Do not drop a PostgreSQL source's replication slot, as its server is gone."
+)
 
 
 @click.command()
@@ -30,26 +33,28 @@ def jobs(as_json: bool) -> None:
 @click.command()
 @options.job_file_or_name
 @_yes
-def reset(job: str, yes: bool) -> None:
+@_leave_slot
+def reset(job: str, yes: bool, leave_slot: bool) -> None:
     """Start a job over. It forgets what it has read and its dead letters, and its targets keep what they hold.
 
     Example: shardmill reset job.yaml
     """
-    _remove(job, yes, is_reset=True)
+    _remove(job, yes, leave_slot, is_reset=True)
 
 
 @click.command()
 @options.job_file_or_name
 @_yes
-def delete(job: str, yes: bool) -> None:
+@_leave_slot
+def delete(job: str, yes: bool, leave_slot: bool) -> None:
     """Remove a job. Its ledger, metrics, alerts and dead letters go, and its files and targets stay.
 
     Example: shardmill delete job.yaml
     """
-    _remove(job, yes, is_reset=False)
+    _remove(job, yes, leave_slot, is_reset=False)
 
 
-def _remove(argument: str, yes: bool, *, is_reset: bool) -> None:
+def _remove(argument: str, yes: bool, leave_slot: bool, *, is_reset: bool) -> None:
     from shardmill.local.redis_choice import job_or_name
     from shardmill.local.removal import remove_job
 
@@ -66,7 +71,7 @@ def _remove(argument: str, yes: bool, *, is_reset: bool) -> None:
 
     job = job_or_name(argument)
     name = job if isinstance(job, str) else job.name
-    if not remove_job(job, approve, is_reset=is_reset):
+    if not remove_job(job, approve, is_reset=is_reset, leaves_source=leave_slot):
         say(f"job '{name}' has not run yet, so there is nothing to remove")
     else:
         say(f"job '{name}' " + ("will start from the beginning" if is_reset else "has been deleted"))
