@@ -6,7 +6,8 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import msgspec
@@ -21,6 +22,7 @@ from shardmill.query.presto.functions import refuse_unknown_functions
 from shardmill.query.presto.macros import define_functions
 from shardmill.query.rows import JobRows, Range, Rows, Scan, identifier
 from shardmill.query.search import Search, parse_search
+from shardmill.query.spl import is_pipeline
 from shardmill.query.sql.binding import Binder
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.sql.periods import expand_comparisons, shift_of
@@ -28,7 +30,10 @@ from shardmill.query.sql.series import expand_series
 from shardmill.query.sql.statement import DEFAULT_ROWS, limit_rows, parse_select
 from shardmill.query.sql.tables import LOG, TableNames, target_of
 from shardmill.query.sql.trees import check_macro_expansion, to_sql
-from shardmill.query.values import plain_rows
+from shardmill.query.values import as_table, plain_rows
+
+if TYPE_CHECKING:
+    from shardmill.query.spl.translation import Translation
 
 ALL_TIME = Range()
 _DEFAULT_LIMITS = Limits()
@@ -43,7 +48,7 @@ class Result:
     cut: bool
     """Whether the default limit, as opposed to the query's own LIMIT, left out some rows."""
     events: list[bytes] | None = None
-    """For a search without SQL: each row as the JSON that was stored."""
+    """For a search alone, and for SPL without `stats`: each row as a JSON object."""
     remarks: list[str] = field(default_factory=list)
     """Likely mistakes, such as a field that no event has."""
 
@@ -55,7 +60,9 @@ def run_query(
     search, sql_at = parse_search(query)
     run = Run(search, rows, span, zone, limits)
     with locating_errors(query, sql_at, run):
-        return run.select(query[sql_at:]) if sql_at else run.events()
+        if not sql_at:
+            return run.events()
+        return (run.pipeline if is_pipeline(query[sql_at:]) else run.select)(query[sql_at:])
 
 
 @contextmanager
@@ -92,10 +99,29 @@ class Run:
             selected = self._select_events(catalog, scan.event_columns, 0)
             found = self._fetch(database.execute(f"{selected} ORDER BY {scan.time} DESC LIMIT {DEFAULT_ROWS + 1}"))
         lines = scan.to_json(found[:DEFAULT_ROWS]).rstrip(b"\n").split(b"\n") if found else []
-        events = list(map(_decode_event, lines))
-        columns = list(dict.fromkeys(name for event in events for name in event))
-        table: list[Sequence[Any]] = [[event.get(name) for name in columns] for event in events]
+        columns, table = as_table(list(map(_decode_event, lines)))
         return Result(columns, table, len(found) > DEFAULT_ROWS, lines, list(catalog.unknown.values()))
+
+    def pipeline(self, spl: str) -> Result:
+        with self._executed_pipeline(spl) as (cursor, translation, catalog):
+            types = [str(each[1]) for each in cursor.description]
+            found = self._fetch(cursor)
+        records = translation.records(found[: translation.most], types)
+        lines = list(map(msgspec.json.encode, records)) if translation.event_columns else None
+        columns, table = as_table(records if lines is None else list(map(_decode_event, lines)), translation.names)
+        return Result(columns, table, len(found) > len(table), lines, list(catalog.unknown.values()))
+
+    @contextmanager
+    def _executed_pipeline(self, spl: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, "Translation", Catalog]]:
+        from shardmill.query.spl.pipeline import possible_fields, translate
+
+        names, scan = {*names_in(self._search), *possible_fields(spl)}, self._scan([0])
+        with locked_database(scan.files, self._zone, self._limits) as database:
+            catalog = self._catalog(database, scan, self._time_filter(scan, [0]), names)
+            select = partial(self._select_events, catalog, shift=0)
+            translation = translate(spl, database, catalog, select, self._limits.rows)
+            define_functions(database, translation.sql, self._job.ip_databases)
+            yield database.execute(translation.sql), translation, catalog
 
     def select(self, sql: str) -> Result:
         query = parse_select(sql, TableNames(self._job.name, list(self._job.others)))

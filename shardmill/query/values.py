@@ -2,9 +2,10 @@
 
 import math
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -17,6 +18,12 @@ def plain_rows(rows: list[Sequence[Any]], types: Sequence[str]) -> list[Sequence
         for index, row in enumerate(rows):
             rows[index] = tuple(map(_plain, map(_shortest, row, types) if "FLOAT" in types else row))
     return rows
+
+
+def as_table(records: Sequence[Mapping[str, Any]], first: Sequence[str] = ()) -> tuple[list[str], list[Sequence[Any]]]:
+    """Return a column for each field, beginning with `first`, and a row for each record."""
+    columns = list(dict.fromkeys(chain(first, *records)))
+    return columns, [[record.get(name) for name in columns] for record in records]
 
 
 def _shortest(value: object, type: str) -> object:

@@ -10,6 +10,7 @@ from shardmill.rules.ir import plan
 from shardmill.rules.ir.calls import Binder
 from shardmill.rules.ir.plan import CallSite, Constant, Expr, Step, Variable
 from shardmill.rules.spl import casts
+from shardmill.rules.spl.effects import Effect
 from shardmill.rules.spl.expressions import Lowering
 from shardmill.rules.spl.nulls import call
 from shardmill.rules.spl.sql_types import BIGINT, BOOLEAN, VARCHAR, Value
@@ -45,6 +46,8 @@ class Pipeline:
     route: tuple[CallSite, str] | None = None
     """Where the routing field was set and its text, as long as it is known to hold that constant."""
     stages: list[Stage] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    """What the stages do, for a query."""
     readers: list["Pipeline"] = field(default_factory=list)
     """The pipelines that start from this one, and lead to an output."""
     source: "Pipeline | None" = None

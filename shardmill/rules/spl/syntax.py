@@ -23,6 +23,9 @@ _LEVELS = {
 }
 _RESERVED = ("and", "or", "when", "then", "else", "as", "is", "like", "between", "select")
 _WORDS = {"null": (None, sql_types.NULL), "true": (True, sql_types.BOOLEAN), "false": (False, sql_types.BOOLEAN)}
+COUNT_DISTINCT = "count distinct"
+OWN_SYNTAX = ("and", "or", "not", "in", "between", "like", "array", "row", "if", "try", "nullif", "coalesce")
+"""The names of calls that are words, but are not functions of the registry."""
 TOO_DEEP = f"the expression is nested deeper than the limit of {limits.MAX_SCRIPT_DEPTH}"
 
 
@@ -194,6 +197,8 @@ class _Reader:
             return Call(token, token.key, [part, self._expression_until(")")])
         if token.key == "count":
             tokens.accept("*")
+            if tokens.peek(1).key != ")" and tokens.accept("distinct"):
+                return Call(token, COUNT_DISTINCT, self._arguments(")"))
         arguments = self._arguments(")")
         if token.key == "normalize" and arguments[1:] and arguments[1].token.key in ("nfc", "nfd", "nfkc", "nfkd"):
             arguments[1] = Literal(arguments[1].token, arguments[1].token.text, sql_types.VARCHAR)

@@ -10,6 +10,7 @@ from shardmill.rules.runtime.values import brief
 _AGGREGATES_AND_WINDOWS = (
     *("count", "count_if", "sum", "avg", "min", "max", "min_by", "max_by", "arbitrary", "array_agg", "map_agg"),
     *("approx_distinct", "approx_percentile", "row_number", "rank", "dense_rank", "lag", "lead", "ntile"),
+    *("count distinct", "skewness", "kurtosis", "bool_and", "bool_or", "every"),
 )
 
 
@@ -25,7 +26,7 @@ def find(name: str, also_known: Sequence[str]) -> Sequence[Function]:
     if found := [function for spelling, function in available.items() if spelling.lower() == name]:
         return found
     if name in _AGGREGATES_AND_WINDOWS:
-        raise ValueError(f"'{name}' works on many events, so it belongs to queries, not to transformations")
+        raise ValueError(f"'{name}' works on many events, so it belongs to queries, where SPL has it in stats")
     if name.startswith("ip_to_"):
         raise ValueError(f"'{name}' needs the vendor's database; the DSL's geo_parse reads one of your own")
     hint = suggestion(name[:60], [*filter(str.isidentifier, available), *also_known])

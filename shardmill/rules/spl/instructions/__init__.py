@@ -1,18 +1,24 @@
 """SPL's instructions, such as `where` and `parse-json`: how to declare one, and how its options are read."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from shardmill.errors import suggestion
 from shardmill.rules.ir.plan import CallSite
+from shardmill.rules.parameters import Missed, Pairs
+from shardmill.rules.runtime.displacement import Extracted
 from shardmill.rules.runtime.values import brief
+from shardmill.rules.spl import effects
 from shardmill.rules.spl.stages import Pipeline
 from shardmill.rules.spl.tokens import ScriptError, Token, Tokens
 
 _MODES = {"overwrite": "overwrite", "preserve": "add"}
+_ESCAPE = re.compile(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{2})|([tnrfvab\\]))")
+_CONTROLS = dict(zip("tnrfvab\\", "\t\n\r\f\v\a\b\\", strict=True))
 
 
 @contextmanager
@@ -44,12 +50,52 @@ class InstructionCall:
     def text(self, option: str, default: str = "") -> str:
         return self.options[option].text if option in self.options else default
 
+    def unescaped(self, option: str, default: str = "") -> str:
+        """Return the text of an option that takes escapes for control characters."""
+        return _ESCAPE.sub(
+            lambda it: _CONTROLS.get(it[3]) or chr(int(it[1], 8) if it[1] else int(it[2], 16)),
+            self.text(option, default),
+        )
+
     @property
     def mode(self) -> str:
         """The overwrite mode that `-mode` stands for."""
         if (mode := self.text("mode", "overwrite").lower()) not in _MODES:
             raise ScriptError(self.options["mode"], f"-mode must be 'overwrite' or 'preserve', not {brief(mode)}")
         return _MODES[mode]
+
+
+def note_extraction(
+    use: InstructionCall,
+    pipeline: Pipeline,
+    source: str,
+    extract: Callable[[str], Pairs | Extracted | Missed],
+    syntax: effects.Syntax | None = None,
+) -> None:
+    """Add the effect of an extractor that takes the names of its fields from the text."""
+
+    def pairs(text: str) -> Pairs:
+        found = extract(text)
+        return () if isinstance(found, Missed) else found.pairs if isinstance(found, Extracted) else found
+
+    overwrites, prefix = use.mode == "overwrite", use.text("prefix")
+    pipeline.effects.append(effects.Extraction(source, overwrites, pairs, syntax, None, prefix, pipeline.protected))
+
+
+def note_capture(
+    use: InstructionCall,
+    pipeline: Pipeline,
+    source: str,
+    find: Callable[[str], Sequence[str | None] | None],
+    names: Sequence[str | None],
+    syntax: effects.Syntax | None = None,
+) -> None:
+    """Add the effect of an extractor that finds one value for each of `names`."""
+
+    def pairs(text: str) -> Pairs:
+        return [(name, value) for name, value in zip(names, find(text) or (), strict=False) if name is not None]
+
+    pipeline.effects.append(effects.Extraction(source, use.mode == "overwrite", pairs, syntax, names))
 
 
 Build = Callable[[InstructionCall, Pipeline], None]

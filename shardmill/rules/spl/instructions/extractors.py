@@ -3,37 +3,24 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from shardmill.core.json_paths import JsonPath, parse_path
-from shardmill.rules.functions import pair_syntaxes
-from shardmill.rules.functions.logfmt import parse_logfmt
 from shardmill.rules.functions.regexes import capture
 from shardmill.rules.ir import plan
 from shardmill.rules.ir.plan import Constant
-from shardmill.rules.ir.syntaxes import JsonSyntax, PairSyntax
-from shardmill.rules.parameters import Missed, Pairs
+from shardmill.rules.ir.syntaxes import JsonSyntax
+from shardmill.rules.parameters import Missed
 from shardmill.rules.runtime.displacement import Members
 from shardmill.rules.runtime.run import DATA_ERRORS
 from shardmill.rules.runtime.values import brief
-from shardmill.rules.spl import json_text
-from shardmill.rules.spl.instructions import InstructionCall, errors_at, instruction
+from shardmill.rules.spl import effects, json_text
+from shardmill.rules.spl.instructions import InstructionCall, errors_at, instruction, note_capture, note_extraction
 from shardmill.rules.spl.nulls import call
 from shardmill.rules.spl.re2 import compile_re2
 from shardmill.rules.spl.sql_types import JSON
 from shardmill.rules.spl.stages import ROUTE, TIME_FIELDS, Expansion, Pipeline
-from shardmill.rules.spl.tokens import ScriptError, Token
-
-_ESCAPE = re.compile(r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{2})|([tnrfvab\\]))")
-_CONTROLS = dict(zip("tnrfvab\\", "\t\n\r\f\v\a\b\\", strict=True))
-_Scan = Callable[[str], Mapping[str, str | None] | None]
-"""Returns the fields in a text, or None for a miss."""
-
-
-def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(lambda it: _CONTROLS.get(it[3]) or chr(int(it[1], 8) if it[1] else int(it[2], 16)), text)
+from shardmill.rules.spl.tokens import ScriptError
 
 
 def _names(use: InstructionCall) -> list[str | None]:
@@ -46,33 +33,6 @@ def _writable(pipeline: Pipeline, names: Sequence[str | None]) -> list[str | Non
         pipeline.forget(ROUTE)
     protected = pipeline.protected
     return [None if name in protected else name for name in names]
-
-
-def _extract(
-    use: InstructionCall,
-    pipeline: Pipeline,
-    source: Token,
-    scan: _Scan,
-    describe: Callable[[frozenset[str]], PairSyntax | None] | None = None,
-) -> None:
-    """`describe` returns the syntax of what `scan` reads, given the keys that must not be stored."""
-    prefix, protected, mode = use.text("prefix"), pipeline.protected, Constant(use.mode)
-
-    def extract(text: str) -> Pairs | Missed:
-        found = scan(text)
-        if found is None:
-            return Missed(text)
-        if not prefix and protected.isdisjoint(found):
-            return found.items()
-        return [(prefix + name, value) for name, value in found.items() if prefix + name not in protected]
-
-    if source.text not in protected:
-        pairs = plan.Apply(use.site, extract, [plan.Given("subject")])
-        reserved = frozenset(name.removeprefix(prefix) for name in protected if name.startswith(prefix))
-        syntax = describe(reserved) if describe and pipeline.shortcuts and prefix.isprintable() else None
-        syntax = syntax and replace(syntax, prefix=prefix)
-        pipeline.stages.append(plan.Extract(pairs, mode, plan.Read(source.text), syntax))
-        pipeline.forget(ROUTE)
 
 
 @instruction(
@@ -96,6 +56,14 @@ def parse_regexp(use: InstructionCall, pipeline: Pipeline) -> None:
     if source not in pipeline.protected:
         plain = plan.Capture(use.site, source, pattern.search, names, mode, range(1, len(names) + 1))
         pipeline.stages.append(capture(use.site, source, pattern, names, mode) if pipeline.shortcuts else plain)
+        note_capture(
+            use,
+            pipeline,
+            source,
+            lambda it: (found := pattern.search(it)) and found.groups(),
+            names,
+            effects.Groups(text),
+        )
 
 
 def _row_reader(delimiter: str, quote: str) -> Callable[[str], list[str]]:
@@ -125,7 +93,7 @@ def parse_csv(use: InstructionCall, pipeline: Pipeline) -> None:
     `-delim` is one to three ASCII characters, by default a comma. `-quote` is off by default, and counts only with a
     delimiter of one character. Both take the escapes `\t`, `\11` and `\x09`.
     """
-    delimiter, quote = _unescaped(use.text("delim", ",")), _unescaped(use.text("quote"))
+    delimiter, quote = use.unescaped("delim", ","), use.unescaped("quote")
     if not (1 <= len(delimiter) <= 3 and delimiter.isascii()):
         raise ScriptError(use.options["delim"], f"-delim must be 1 to 3 ASCII characters, not {brief(delimiter)}")
     if len(quote) > 1 or quote == delimiter:
@@ -146,6 +114,7 @@ def parse_csv(use: InstructionCall, pipeline: Pipeline) -> None:
 
     if source not in pipeline.protected:
         pipeline.stages.append(plan.Capture(use.site, source, cells, names, mode, find_in_column=cells_in_column))
+        note_capture(use, pipeline, source, cells, names, effects.Cells(delimiter, quote, is_strict))
 
 
 def _path(use: InstructionCall) -> JsonPath:
@@ -187,88 +156,8 @@ def parse_json(use: InstructionCall, pipeline: Pipeline) -> None:
         pipeline.stages.append(
             plan.Extract(pairs, Constant(use.mode), plan.Read(source), syntax if is_learned else None)
         )
+        note_extraction(use, pipeline, source, extract, effects.JsonMembers(path))
         pipeline.forget(ROUTE)
-
-
-def _cutter(delimiters: Sequence[str], separator: str, greedy: bool) -> _Scan:
-    cut = re.compile(f"({'|'.join(map(re.escape, delimiters))})").split
-
-    def scan(text: str) -> dict[str, str] | None:
-        found: dict[str, list[str]] = {}
-        parts: list[str] = []
-        pieces = iter(["", *cut(text)])
-        for delimiter, piece in zip(pieces, pieces, strict=True):
-            key, is_pair, value = piece.partition(separator)
-            if is_pair:
-                found[key.strip(" ")] = parts = [value]
-            elif greedy:
-                parts += (delimiter, piece)
-        return {key: "".join(parts) for key, parts in found.items() if key} or None
-
-    return scan
-
-
-def _separators(use: InstructionCall, source: Token) -> tuple[list[str], str]:
-    """Return the texts that end a pair of `parse-kv`, and the one between a key and its value."""
-    if use.tokens.accept(","):
-        first = use.tokens.string()
-        if given := use.options.get("delims") or use.options.get("kv-sep"):
-            raise ScriptError(given, "give the separators either as options or after the field")
-        use.tokens.expect(",")
-        place = use.tokens.string()
-        delimiters, separator = [first.text], place.text
-        place = place if first.text else first
-    else:
-        delimiters, separator = list(_unescaped(use.text("delims", " \t"))), _unescaped(use.text("kv-sep", "="))
-        place = use.options.get("kv-sep") or use.options.get("delims") or source
-    if not (delimiters and all(delimiters) and separator) or separator in delimiters:
-        raise ScriptError(place, "the two separators must differ, and neither may be empty")
-    return delimiters, separator
-
-
-@instruction(
-    "parse-kv [-prefix='s'] [-mode='m'] [-greedy] [-regexp] [-delims='s'] [-kv-sep='s'] f [, 'delim', 'sep']",
-    "* | parse-kv s, '&', '='",
-    {"s": "a=1&b=2"},
-    {"s": "a=1&b=2", "a": "1", "b": "2"},
-)
-def parse_kv(use: InstructionCall, pipeline: Pipeline) -> None:
-    r"""Split a field at `delim`, and each piece at its first `sep`. Quotes stay, and the last of a repeated key wins.
-
-    Without `delim` and `sep`, each character of `-delims` ends a pair, and `-kv-sep` ends its key. The defaults are a
-    space or a tab, and `=`. Both options take the escapes `\t`, `\11` and `\x09`.
-
-    A piece without `sep` is skipped, or with `-greedy` joins the value before it. With `-regexp` the arguments are
-    `f, 're'`: in each match, group 1 is the name and group 2 the value. Text without any pair is a miss.
-    """
-    tokens, greedy = use.tokens, "greedy" in use.options
-    source = tokens.name()
-    if "regexp" in use.options:
-        tokens.expect(",")
-        with errors_at(tokens.string()) as text:
-            pattern = compile_re2(text).pattern
-            if pattern.groups < 2:
-                raise ValueError("the pattern needs one group for the name and one for the value")
-        matches = pattern.finditer
-        _extract(use, pipeline, source, lambda text: {it[1]: it[2] for it in matches(text) if it[1]} or None)
-        return
-    delimiters, separator = _separators(use, source)
-    describe = None if delimiters[1:] else partial(pair_syntaxes.cut_at_text, delimiters[0], separator, greedy)
-    _extract(use, pipeline, source, _cutter(delimiters, separator, greedy), describe)
-
-
-@instruction(
-    "parse-logfmt [-prefix='s'] [-mode='m'] f",
-    "* | parse-logfmt s",
-    {"s": 'url=/a?b=1 msg="not found"'},
-    {"s": 'url=/a?b=1 msg="not found"', "url": "/a?b=1", "msg": "not found"},
-)
-def parse_logfmt_instruction(use: InstructionCall, pipeline: Pipeline) -> None:
-    """Extract the pairs of a logfmt line, as the DSL's `e_logfmt` reads them. The last of a repeated key wins.
-
-    Text without any pair is a miss. The vendor has no such instruction.
-    """
-    _extract(use, pipeline, use.tokens.name(), lambda text: dict(parse_logfmt(text)[0]) or None, pair_syntaxes.logfmt)
 
 
 def _pieces(text: str, path: JsonPath, limit: int | None = None) -> list[str | None]:
@@ -311,6 +200,8 @@ def expand_values(use: InstructionCall, pipeline: Pipeline) -> None:
     unchanged = plan.Choose(plan.Has([source.text]), plan.NONE, plan.Read(out.text))
     chosen = plan.Apply(use.site, lambda found, alone: [alone] if found is None else found, [pieces, unchanged])
     pipeline.stages.append(Expansion(use.site, piece, chosen))
+    pipeline.effects.append(effects.Expanding(source.text, out.text, path, int(written) if written else None))
     if out.text != source.text and "keep" not in use.options:
         pipeline.move_exactly(source.text)
+        pipeline.effects.append(effects.Removal(source.text.__eq__))
     pipeline.store(use.site, out.text, piece)

@@ -6,10 +6,10 @@ from functools import lru_cache
 from shardmill.core.events import Event, text_of
 from shardmill.rules.functions.sampling import plan_sample, threshold
 from shardmill.rules.ir import plan
-from shardmill.rules.ir.plan import NONE, Constant
+from shardmill.rules.ir.plan import NONE, CallSite, Constant
 from shardmill.rules.ir.traversal import walk
 from shardmill.rules.runtime.values import store
-from shardmill.rules.spl import casts
+from shardmill.rules.spl import casts, effects
 from shardmill.rules.spl.functions.patterns import wildcard_matcher
 from shardmill.rules.spl.instructions import InstructionCall, errors_at, instruction, refuse_repeats
 from shardmill.rules.spl.nulls import call
@@ -29,6 +29,7 @@ def where(use: InstructionCall, pipeline: Pipeline) -> None:
     term = read_expression(use.tokens)
     use.tokens.check_end_of_stage()
     condition = pipeline.condition(term)
+    pipeline.effects.append(effects.Condition(term))
     may_fail = any(isinstance(node, plan.Apply) for node in walk(condition))
     pipeline.stages.append(Filter(pipeline.evaluate(condition) if may_fail else condition))
 
@@ -42,14 +43,14 @@ def sample(use: InstructionCall, pipeline: Pipeline) -> None:
     """
     with errors_at(use.tokens.expect_kind("a rate from 0 to 1", "number")) as rate:
         below = threshold(rate)
-    key: plan.Expr = NONE
-    if use.tokens.accept("by"):
-        expr, kind = pipeline.value(read_expression(use.tokens))
-        key = pipeline.evaluate(call(use.site, casts.writer(kind), expr))
+    term = read_expression(use.tokens) if use.tokens.accept("by") else None
+    expr, kind = pipeline.value(term) if term else Value(NONE, NULL)
+    key = pipeline.evaluate(call(use.site, casts.writer(kind), expr))
+    pipeline.effects.append(effects.Sampling(below, (term, kind) if term else None))
     pipeline.stages.append(Filter(pipeline.evaluate(plan_sample(use.site, Constant(below), key))))
 
 
-def _assignment(tokens: Tokens) -> tuple[Token, Term]:
+def read_assignment(tokens: Tokens) -> tuple[Token, Term]:
     start = tokens.position
     if tokens.peek(1).key == "=" and tokens.peek().kind in ("word", "quoted"):
         name = tokens.take()
@@ -72,24 +73,29 @@ def extend(use: InstructionCall, pipeline: Pipeline) -> None:
 
     `extend expr as f` means the same. A time field takes only an integer, and keeps its value for null.
     """
-    assignments = use.tokens.listed(lambda: _assignment(use.tokens))
+    assignments = use.tokens.listed(lambda: read_assignment(use.tokens))
     use.tokens.check_end_of_stage()
+    assign(use.site, pipeline, assignments)
+
+
+def assign(site: CallSite, pipeline: Pipeline, assignments: Sequence[tuple[Token, Term]]) -> None:
     refuse_repeats(name for name, _ in assignments)
-    results = []
+    results, effect = [], effects.Assignment({})
     for name, term in assignments:
         expr, kind = pipeline.value(term)
         if name.text in TIME_FIELDS and kind not in (*BITS, NULL):
             raise ScriptError(name, f"{name.text} must be an integer or a bigint, not {kind}; cast it")
         if name.text == ROUTE and kind not in (VARCHAR, NULL):
             raise ScriptError(name, f"the name of a target must be a varchar, not {kind}")
-        expr = pipeline.evaluate(expr)
-        results.append((name, Value(expr, kind), pipeline.evaluate(call(use.site, casts.writer(kind), expr))))
+        expr, effect.values[name.text] = pipeline.evaluate(expr), (term, kind)
+        results.append((name, Value(expr, kind), pipeline.evaluate(call(site, casts.writer(kind), expr))))
+    pipeline.effects.append(effect)
     for name, value, text in results:
-        pipeline.store(use.site, name.text, text, "overwrite" if name.text in TIME_FIELDS else "replace")
+        pipeline.store(site, name.text, text, "overwrite" if name.text in TIME_FIELDS else "replace")
         if value.type not in (VARCHAR, NULL) and name.text not in TIME_FIELDS:
             pipeline.typed[name.text] = value
         if name.text == ROUTE and isinstance(text, Constant) and text.value:
-            pipeline.route = name.site(use.site.function), text.value
+            pipeline.route = name.site(site.function), text.value
 
 
 def _item(tokens: Tokens, must_rename: bool) -> tuple[Token | None, Token]:
@@ -124,6 +130,7 @@ def _move(use: InstructionCall, pipeline: Pipeline, old: str, new: str) -> None:
     moved, held = pipeline.typed.get(old), pipeline.typed.get(new)
     is_same_type = (moved and moved.type) == (held and held.type)
     overwrites = use.mode == "overwrite" and is_same_type
+    pipeline.effects.append(effects.Renaming(old, new, overwrites))
     result = held
     if moved and held and (kind := common(moved.type, held.type)) == held.type:
         choices = [moved.expr, held.expr] if overwrites else [held.expr, moved.expr]
@@ -152,6 +159,7 @@ def project(use: InstructionCall, pipeline: Pipeline) -> None:
     matches = _matcher(use, [old.text for new, old in items if not new])
     picks = lru_cache(_CACHED_NAMES)(lambda name: name not in kept and not (matches and matches(name)))
     pipeline.move(plan.Move(picks, None, spared=None if matches else kept))
+    pipeline.effects.append(effects.Removal(picks, None if matches else [old.text for _, old in items]))
     _rename(use, pipeline, items)
 
 
@@ -164,8 +172,10 @@ def project_away(use: InstructionCall, pipeline: Pipeline) -> None:
     if matches := _matcher(use, names):
         picks = lru_cache(_CACHED_NAMES)(lambda name: name not in TIME_FIELDS and (name in names or matches(name)))
         pipeline.move(plan.Move(picks, None))
+        pipeline.effects.append(effects.Removal(picks))
     else:
         pipeline.move_exactly(*names)
+        pipeline.effects.append(effects.Removal(names.__contains__))
 
 
 @instruction("project-rename [-mode='m'] new=old, ...", "* | project-rename b=a", {"a": "1"}, {"b": "1"})
@@ -207,5 +217,6 @@ def pack_fields(use: InstructionCall, pipeline: Pipeline) -> None:
 
     pipeline.binder.displacement.shows_order = True
     pipeline.stages.append(plan.Change(plan.Apply(use.site, pack, [plan.Given("event")])))
+    pipeline.effects.append(effects.Packing(out.text, lambda name: not keeps and picks(name), pack))
     pipeline.forget(out.text)
     pipeline.forget(ROUTE)

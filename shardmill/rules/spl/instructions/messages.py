@@ -3,7 +3,7 @@
 from shardmill.core.syslog import FIELDS, parse_syslog, parse_syslog_column
 from shardmill.rules.functions.json_merge import merging
 from shardmill.rules.ir import plan
-from shardmill.rules.spl.instructions import InstructionCall, instruction
+from shardmill.rules.spl.instructions import InstructionCall, instruction, note_capture, note_extraction
 from shardmill.rules.spl.stages import ROUTE, Pipeline
 
 
@@ -24,6 +24,7 @@ def parse_syslog_instruction(use: InstructionCall, pipeline: Pipeline) -> None:
         pipeline.stages.append(
             plan.Capture(use.site, source, parse_syslog, names, mode, find_in_column=parse_syslog_column)
         )
+        note_capture(use, pipeline, source, parse_syslog, names)
 
 
 @instruction(
@@ -43,4 +44,5 @@ def merge_json_instruction(use: InstructionCall, pipeline: Pipeline) -> None:
         members = plan.Apply(use.site, extract, [plan.Given("subject")])
         learned = syntax if pipeline.shortcuts else None
         pipeline.stages.append(plan.Extract(members, plan.Constant(mode), plan.Read(source), learned))
+        note_extraction(use, pipeline, source, extract)
         pipeline.forget(ROUTE)
