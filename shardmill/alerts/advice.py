@@ -47,7 +47,18 @@ def has_dead_letters(group: ExceptionGroup) -> bool:
 
 def advise_on(group: ExceptionGroup) -> str:
     """Return advice on one group of errors."""
-    message = group.message
+    if not is_outage(group):
+        return _about_lasting_error(group)
+    advice = _about_outage(group.message)
+    return advice if group.ongoing else f"This error is not blocking the job now. If it returns: {advice}"
+
+
+def is_outage(group: ExceptionGroup) -> bool:
+    """Tell whether the errors only make events wait, so that nothing is left to do once they end."""
+    return not _about_lasting_error(group)
+
+
+def _about_lasting_error(group: ExceptionGroup) -> str:
     # Check for dead letters first. Their message may quote an event, which could contain any of the phrases below.
     if has_dead_letters(group):
         remedy = {
@@ -56,13 +67,14 @@ def advise_on(group: ExceptionGroup) -> str:
             "deliver": "Change the events or the target, as the reason says",
         }[group.action]
         return f"{remedy}, then run `shardmill failed replay JOB`. The events are kept; `failed list` shows them."
-    if "goes on with its earlier rules" in message:
-        return "The script, job file or a look-up table is invalid now, so the earlier one is still in use. Fix it."
-    if "vanished before" in message:
+    if "goes on with its earlier rules" in group.message:
+        return (
+            "An edit of the script, job file or a look-up table was invalid, so the job kept the earlier one. "
+            "`shardmill check JOB` tells whether it still is."
+        )
+    if "vanished before" in group.message:
         return "Source files were removed before they were read. Keep rotated files for longer than the job lags."
-    return (
-        _about_outage(message) if group.ongoing else f"This error is not blocking the job now. {_about_outage(message)}"
-    )
+    return ""
 
 
 def _about_outage(message: str) -> str:

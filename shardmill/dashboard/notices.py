@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from shardmill.alerts import Alert
+from shardmill.alerts.advice import is_outage
 from shardmill.alerts.checks import GONE_SECONDS
 from shardmill.dashboard.replays import Replay
-from shardmill.monitoring import Overview
+from shardmill.monitoring import Monitor, Overview
 from shardmill.monitoring.job_status import HostStatus, JobStatus
 
 _MOST_OF_A_KIND = 3
 _REPLAY_SECONDS = 300
+_ERROR_SECONDS = 3600
 _RESTART = "Start the job again, and it resumes where it stopped."
 
 
@@ -29,7 +31,9 @@ _STATES = {
 }
 
 
-def job_notices(now: Overview, status: JobStatus, firing: Sequence[tuple[str, Alert]]) -> list[Notice]:
+def job_notices(
+    monitor: Monitor, now: Overview, status: JobStatus, firing: Sequence[tuple[str, Alert]]
+) -> list[Notice]:
     """`firing` has each alert with the name of its rule."""
     notices = [*_about_state(now, status), *_about_backfills(status)]
     notices += (
@@ -38,9 +42,9 @@ def job_notices(now: Overview, status: JobStatus, firing: Sequence[tuple[str, Al
         if not any(f"target '{name}'" in problem for problem in now.problems)
     )
     # An alert dates from its last check, and may go on for a window after its cause. So its advice gives way to what
-    # is known about the present. All that the rule `liveness` finds has a notice of its own.
+    # is known about the present.
     is_explained = bool(notices)
-    for alert in [each for rule, each in firing if not each.silenced and rule != "liveness"][:_MOST_OF_A_KIND]:
+    for alert in list(_further_alerts(monitor, now.time, firing))[:_MOST_OF_A_KIND]:
         notices.append(Notice("bad", f"Alert: {alert.title}.", "" if is_explained else alert.advice, is_alert=True))
     return notices
 
@@ -57,8 +61,8 @@ def replay_notice(replay: Replay | None, dead_letters: int, now: float) -> Notic
         return Notice("good", "Replayed.", text)
     if not dead_letters:  # A command has replayed or purged what was left.
         return None
-    if replay.state == "done":
-        return Notice("warn", "Replayed, but not all passed.", text)
+    if counts.get("failed") and (replay.state == "done" or counts["failed"] == counts["ingest"]):
+        return Notice("warn", "Replayed, but not all passed." if replay.state == "done" else "None passed.", text)
     return Notice("bad", "The replay did not succeed.", text + replay.message)
 
 
@@ -87,6 +91,18 @@ def _about_backfills(status: JobStatus) -> Iterator[Notice]:
     for outage in status.outages(live=False)[:_MOST_OF_A_KIND]:
         if outage.message not in of_live_job:
             yield Notice("bad", "The last attempt of a backfill or replay failed.", outage.message)
+
+
+def _further_alerts(monitor: Monitor, now: float, firing: Sequence[tuple[str, Alert]]) -> Iterator[Alert]:
+    """Leave out the alerts on an outage or on a part that is gone. Those have their own notice while they last."""
+    groups = monitor.exceptions(now - _ERROR_SECONDS, now + 1) if firing else []
+    lasting = {(each.action, each.kind) for each in groups if each.level == "ERROR" and not is_outage(each)}
+    for rule, alert in firing:
+        is_of_outage = (
+            rule == "exceptions" and (alert.labels.get("action"), alert.labels.get("kind", "")) not in lasting
+        )
+        if not (alert.silenced or is_of_outage or rule == "liveness"):
+            yield alert
 
 
 def _lacks_workers(host: HostStatus, now: float) -> bool:

@@ -29,6 +29,7 @@ def read_series(history: History, status: JobStatus, start: float, end: float, t
         details = history.half_hours(first, last) if lacks_detail else steps
     times = [time for time in range(first - first % step, last, step) if time <= status.now]
     absences = [absence for absence in producer_absences(history, status) if absence[1] > first and absence[0] < last]
+    stops = stopped_periods(history, status)
     points = []
     for time in times:
         since, until = max(time, first), min(time + step, last)
@@ -38,6 +39,8 @@ def read_series(history: History, status: JobStatus, start: float, end: float, t
         if counts["ingest"]:
             point |= latencies_of(details.get(time - time % HALF_HOUR if lacks_detail else time, {}))
         add_unrecorded_lag(point, status, absences, since, until)
+        if not counts["ingest"]:
+            mark_unknown(point, stops, since, min(until, status.now))
         points.append(point)
     values = {name: [point.get(name) for point in points] for name in FIGURES}
     totals = totals_of(_counts_between(history, first, last, status.now), targets)
@@ -61,6 +64,8 @@ def value_during(history: History, status: JobStatus, figure: str, seconds: floa
     counts = added_up(history.minutes(start, end, detail=figure.startswith(("system", "total"))))
     point = values_of(counts, status.now - start) | latencies_of(counts)
     add_unrecorded_lag(point, status, producer_absences(history, status), start, end)
+    if not counts["ingest"]:
+        mark_unknown(point, stopped_periods(history, status), start, status.now)
     return point[figure]
 
 
@@ -113,6 +118,19 @@ def add_unrecorded_lag(
         found["backlog"] = status.backlog_bytes
     for name, value in found.items():
         point[name] = max(point[name] or 0, round(value, 1))
+
+
+def stopped_periods(history: History, status: JobStatus) -> list[tuple[float, float]]:
+    stopped = [host.live for host in status.hosts if not (host.is_owned(host.live) or host.live.finished)]
+    return history.stops() + [(lane.expires / 1000, status.now) for lane in stopped]
+
+
+def mark_unknown(point: Values, stops: list[tuple[float, float]], start: float, end: float) -> None:
+    """In a step in which nothing was read, replace each 0 that only means that nothing looked at the source."""
+    is_stopped = any(since <= start and end <= until for since, until in stops)
+    # Lag without a backlog is the time since the source was last seen.
+    for name in ("lag", "freshness", "backlog") if is_stopped else ("backlog",) if point["lag"] else ():
+        point[name] = point[name] or None
 
 
 def _ratio(counts: Counter[str]) -> float | None:

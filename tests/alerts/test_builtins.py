@@ -115,7 +115,7 @@ def test_the_latency_alert_says_what_to_do(recorded, report, advice):
     [
         ("target 'audit': Unauthorized: bad password", {"action": "deliver"}, "target 'audit' refuses the credential"),
         ("target 'audit': Missing store: no table", {"action": "deliver"}, "target 'audit' does not exist"),
-        ("the job goes on with its earlier rules: rules.dsl:2: oops", {}, "is invalid now"),
+        ("the job goes on with its earlier rules: rules.dsl:2: oops", {}, "kept the earlier one"),
         ("ct_int: 'x' is not an integer", {"line": 4, "sample": "x"}, "Fix line 4 of the script"),
     ],
 )

@@ -12,9 +12,19 @@ def recorded(make_redis):
 
 
 def notices(recorded, **alerts):
-    firing = [(rule, Alert({}, "firing", 6, title, "", "Old advice.", 0, 1)) for rule, title in alerts.items()]
-    status = recorded.monitor.status()
-    return [f"{each.heading} {each.text}" for each in job_notices(recorded.monitor.overview(status), status, firing)]
+    labels, monitor = {"action": "deliver"}, recorded.monitor
+    firing = [(rule, Alert(labels, "firing", 6, title, "", "Old advice.", 0, 1)) for rule, title in alerts.items()]
+    return [
+        f"{each.heading} {each.text}" for each in job_notices(monitor, monitor.overview(), monitor.status(), firing)
+    ]
+
+
+def test_an_outage_that_is_over_leaves_no_notice_but_refused_events_do(recorded):
+    recorded.producer()
+    recorded.fail("target 'default': out is not a folder", action="deliver")
+    assert notices(recorded, exceptions="1 error in deliver") == []
+    recorded.fail("too long for its column", action="deliver", sample='{"a": "b"}')
+    assert notices(recorded, exceptions="2 errors in deliver") == ["Alert: 2 errors in deliver. Old advice."]
 
 
 def test_a_notice_ends_with_its_cause_although_the_alert_has_not_been_checked_again(recorded):

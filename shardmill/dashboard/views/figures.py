@@ -28,6 +28,7 @@ from shardmill.monitoring import (
 )
 
 _SHARD_ORDERS = ("behind", "name", "ingest", "failed", "bytes_read", "peak_lag_seconds", "backlog_bytes")
+_SAMPLED_GRAPHS = ("lag", "freshness", "backlog")
 _UNITS: dict[str, Any] = {"events/s": "/s", "events": "count", "ratio": ""}
 
 
@@ -106,7 +107,7 @@ def overview_page(context: RequestContext) -> Response:
             _UNITS.get(unit, unit),
             bars=unit == "events",
             span=_axis(span, series.times),
-            empty_text=empty_text,
+            empty_text="Not known, as the source was not checked" if id in _SAMPLED_GRAPHS else empty_text,
         )
         graphs.append((id, graph, chart))
     status = monitor.status()
@@ -124,7 +125,7 @@ def overview_page(context: RequestContext) -> Response:
         shards=shards.result(),
         exceptions=monitor.exceptions(span.start, span.end),
         cluster=cluster(context.jobs.client),
-        notices=job_notices(now, status, firing(context.job)),
+        notices=job_notices(monitor, now, status, firing(context.job)),
     )
 
 
