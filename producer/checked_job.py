@@ -1,9 +1,10 @@
 """A job with all its parts checked, before anything starts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from producer.job import Job, load_job
+from shardmill.batch import LIVE
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import expand
 from shardmill.errors import InvalidInput, MissingDependency
@@ -42,9 +43,8 @@ class CheckedJob:
     def reading(self, lane: str, *, follow: bool) -> Reading:
         job, state = self.job, read_state(self.job.state_folder)
         first_run = state.created if state and state.created else None
-        return Reading(
-            job.folder, job.state_folder, follow, lane, job.own_files, self.placement.marker, first_run=first_run
-        )
+        reading = Reading(job.folder, job.state_folder, follow, lane, job.own_files, self.placement.marker)
+        return replace(reading, first_run=first_run, ip_databases=self.spec.ip_database_paths)
 
     def check_variables(self) -> None:
         with self.job.document.locating_errors():
@@ -69,4 +69,10 @@ def check_job(path: Path) -> CheckedJob:
     job = load_job(path)
     with job.document.locating_errors():
         targets = build_targets(job.settings.targets)
-    return CheckedJob(job, job.read_spec(), targets)
+    checked = CheckedJob(job, job.read_spec(), targets)
+    with job.document.locating_errors():
+        try:
+            job.source.validate(checked.reading(LIVE, follow=False))
+        except BadSetting as error:
+            raise error.under("source") from None
+    return checked

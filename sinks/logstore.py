@@ -46,6 +46,10 @@ class Logstore(Target, frozen=True, kw_only=True):
     def retention_seconds(self) -> float | None:
         return None if self.retention is None else seconds(self.retention, "retention")
 
+    @property
+    def keeps_latest_revision(self) -> bool:
+        return True
+
     def check(self, placement: Placement) -> None:
         if is_store(folder := check_folder(self.path, placement)):
             with open_manifest(folder) as manifest:
@@ -89,8 +93,10 @@ class _Draft:
 
     def publish(self) -> int:
         from shardmill.logstore.compaction import compact
+        from shardmill.logstore.revising import revising
 
-        self._writer.publish()
+        log, revised = self._delivery.provenance, self._delivery.revised
+        self._writer.publish(partial(revising, log.writer, revised) if log and revised is not None else None)
         try:
             with open_manifest(self._folder) as manifest:
                 expire(manifest, self._retention)

@@ -302,7 +302,9 @@ class SourcePlanner:
         is_thorough = self._needs_thorough_look
         survey = self._reader.survey(self._shards, thorough=is_thorough)
         changed = {shard.id: shard for shard in survey.changed}
-        if not self._pending.survives(changed.values()):
+        # Without reading ahead, pieces wait only after an outage of Redis. A mark that says they are planned must not
+        # be stored without them.
+        if (changed and not self._settings.reads_ahead) or not self._pending.survives(changed.values()):
             expected = self._pending.shards
             self._open_next_batch()
             if any(lane.shards.get(id) != shard for id, shard in expected.items()):

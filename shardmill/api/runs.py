@@ -185,7 +185,9 @@ class _Run:
         reading = self.checked.reading(lane.name, follow=self.follow)
         # A replacement does not let its reader jump to the range, or it could not tell whether older input is gone.
         window = None if is_replacement(lane.name) else lane.claim.window
-        reading = replace(reading, window=window, is_followed=bool(live.get("owned") and live["follow"]))
+        reading = replace(
+            reading, window=window, again=self.again, is_followed=bool(live.get("owned") and live["follow"])
+        )
         with closing(job.source.open(reading)) as reader:
             return self.produce(server, lane, SourcePlanner(lane, job.source, reader, planning, say, cutter))
 

@@ -158,7 +158,7 @@ def replayed_records(source: Source, piece: Piece, record: bytes) -> Iterator[Re
     """What a replay finds in a dead letter. A listener's request that failed as a whole may hold several records."""
     blocks = source.unpack_messages(piece, record) if piece.layout.messages else [MessageBlock(record)]
     for block in blocks:
-        yield from _records_of(source, piece, block.payload)
+        yield from _records_of(source, block.piece_for(piece), block.payload)
 
 
 def _shard_records(source: Source, reader: Reader, shard: Shard) -> Iterator[Record]:
@@ -172,6 +172,9 @@ def _shard_records(source: Source, reader: Reader, shard: Shard) -> Iterator[Rec
         elif cut.data is None and not piece.oversize:
             with source.stream(piece) as read:
                 yield from _sliced_records(source, piece, read)
+        elif cut.data is None and not piece.oversize:
+            for block in source.read_messages(piece):
+                yield from _records_of(source, piece, block.payload)
         else:
             yield from _records_of(source, piece, cut.data or b"")
 

@@ -1,9 +1,11 @@
 """The part of a job that travels through Redis, so that a worker needs no job file."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from shardmill.core.variables import resolve_path
 from shardmill.job.snapshot import Snapshot
 from shardmill.rules import Program, compile_rules
 from shardmill.rules.runtime.resource_scope import Store
@@ -23,6 +25,11 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     resources: dict[str, bytes] = {}
     """The look-up tables and parameters that the script names, as they were at one moment."""
     ip_database: str | list[str] = []
+
+    @property
+    def ip_database_paths(self) -> list[Path]:
+        written = [self.ip_database] if isinstance(self.ip_database, str) else self.ip_database
+        return [resolve_path(path, Path(self.folder)) for path in written]
 
     def compile(self, loader: Store | None = None) -> Program:
         resources = loader or Snapshot(self.resources)

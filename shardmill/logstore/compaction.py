@@ -3,6 +3,8 @@
 import fcntl
 import time
 import uuid
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
@@ -34,7 +36,9 @@ def compact(manifest: Manifest) -> None:
         except BlockingIOError:
             return
         for partition, name, fresh, idle in due:
-            while run := choose_run(manifest.mergeable_parts(partition), idle=idle):
+            while run := choose_run(
+                manifest.mergeable_parts(partition), idle=idle, stops=manifest.unmergeable_offsets(partition)
+            ):
                 _merge(manifest, partition, name, run)
                 if time.monotonic() > deadline:
                     return
@@ -51,19 +55,19 @@ def open_lock(manifest: Manifest) -> TextIO:
     return staging_folder(manifest.folder).with_name("compacting").open("a")
 
 
-def choose_run(parts: Sequence[Part], *, idle: bool) -> Sequence[Part]:
-    """Choose adjacent parts to merge, if any.
+def choose_run(parts: Sequence[Part], *, idle: bool, stops: Sequence[int] = ()) -> Sequence[Part]:
+    """Choose adjacent parts to merge, if any. `stops` are the offsets of the other parts, which no run may span.
 
     Until the partition is idle, no part may be over a third of the total, so that a row is rewritten only a few times.
     """
-    sizes = [part.contents.size for part in parts]
+    sizes = [part.contents.size - sum(size for _, size in part.contents.gaps) for part in parts]
+    stretches = [bisect_right(stops, part.first) for part in parts]
     for start in range(len(parts)):
-        best, total, largest, offset = start, 0, 0, parts[start].first
+        best, total, largest = start, 0, 0
         for index in range(start, min(len(parts), start + _MAX_PARTS_PER_MERGE)):
             total, largest = total + sizes[index], max(largest, sizes[index])
-            if parts[index].first != offset or total > _MERGED_BYTES:
+            if stretches[index] != stretches[start] or total > _MERGED_BYTES:
                 break
-            offset += sizes[index]
             if idle or (index - start + 1 >= FAN_IN and 3 * largest <= total):
                 best = index
         if best > start:
@@ -87,9 +91,19 @@ def _merge(manifest: Manifest, partition: int, name: str, run: Sequence[Part]) -
     path = staging_folder(manifest.folder) / uuid.uuid4().hex
     try:
         contents = write_part(path, groups(), kinds)
-        manifest.replace_parts(
-            partition, run, StagedPart(path, name, contents, contents.size < _MERGED_BYTES // FAN_IN)
-        )
+        is_small = contents.size < _MERGED_BYTES // FAN_IN
+        manifest.replace_parts(partition, run, StagedPart(path, name, contents.with_gaps(_gaps_in(run)), is_small))
     finally:
         path.unlink(missing_ok=True)
     manifest.update_links()
+
+
+def _gaps_in(run: Sequence[Part]) -> list[tuple[int, int]]:
+    """Return where rows have been removed, within the parts and between them."""
+    gaps: Counter[int] = Counter()
+    rows, offset = 0, run[0].first
+    for part in run:
+        gaps[rows] += part.first - offset
+        gaps.update({rows + row: size for row, size in part.contents.gaps})
+        rows, offset = rows + part.contents.rows, part.first + part.contents.size
+    return sorted((+gaps).items())

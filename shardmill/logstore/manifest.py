@@ -6,8 +6,10 @@ import os
 import sqlite3
 import time
 import uuid
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +18,13 @@ import msgspec
 from shardmill.core.durable import make_folder, sync_folder
 from shardmill.errors import MissingDependency, Unavailable
 
-FORMAT_VERSION = 2
-"""Version 2 has gaps in its offsets. A store stays at version 1 until events are first removed from it."""
+WITH_GAPS, WITH_REVISIONS = 2, 3
+FORMAT_VERSION = WITH_REVISIONS
+"""A store stays at version 1 until events are first removed from it, which leaves gaps in its offsets. Once a rollup
+has written to it, parts with gaps are merged too.
+"""
+KEPT_CHANGES = 200_000
+"""How many additions the list of changes has. Removals stay in it as long as their partition."""
 KEPT_BATCHES = 200_000
 """How many batch ids are kept for each job, to recognise retries. At four batches a second, that is 14 hours."""
 _HOME = ".logstore"
@@ -32,6 +39,12 @@ _PROVENANCE = """
     )
 """
 """Has a row for each part as it was first written. It goes by offsets, so compaction does not change it."""
+_CHANGES = """
+    CREATE TABLE IF NOT EXISTS changes (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, partition INTEGER, size INTEGER, seconds BLOB
+    )
+"""
+"""See `shardmill.logstore.changes`. `size` is by how much the partition grew, which is 0 for a removal."""
 
 
 class Contents(msgspec.Struct, frozen=True, array_like=True):
@@ -55,6 +68,14 @@ class Contents(msgspec.Struct, frozen=True, array_like=True):
     def size(self) -> int:
         return sum(size for _, size in self.groups)
 
+    def with_gaps(self, gaps: list[tuple[int, int]]) -> "Contents":
+        """Add gaps to the contents of a part that has just been written."""
+        ends, groups = list(accumulate(rows for rows, _ in self.groups)), list(self.groups)
+        for row, size in gaps:
+            place = bisect_right(ends, row)
+            groups[place] = groups[place][0], groups[place][1] + size
+        return msgspec.structs.replace(self, groups=groups, gaps=gaps)
+
 
 class StagedPart(NamedTuple):
     """A part that is written and synced, but not yet in the manifest, so that no reader sees it."""
@@ -64,6 +85,8 @@ class StagedPart(NamedTuple):
     contents: Contents
     mergeable: bool
     provenance: "StoredProvenance | None" = None
+    seconds: bytes = b""
+    """For the list of changes, the seconds in which it has events."""
 
 
 class StoredProvenance(NamedTuple):
@@ -152,6 +175,17 @@ class Manifest:
         with self._database:
             yield
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Read one state of the manifest. Writers wait meanwhile."""
+        self.execute("BEGIN")
+        with self._database:
+            yield
+
+    def require_format(self, version: int) -> None:
+        if self.execute("PRAGMA user_version").fetchone()[0] < version:
+            self.execute(f"PRAGMA user_version = {version}")
+
     def store_id(self) -> str:
         return str(self.execute("SELECT id FROM store").fetchone()[0])
 
@@ -182,6 +216,19 @@ class Manifest:
 
     def mergeable_parts(self, partition: int) -> list[Part]:
         return self._parts("partition = ? AND mergeable ORDER BY first", partition)
+
+    def unmergeable_offsets(self, partition: int) -> list[int]:
+        query = "SELECT first FROM parts WHERE retired IS NULL AND partition = ? AND NOT mergeable ORDER BY first"
+        return [first for (first,) in self.execute(query, (partition,))]
+
+    def parts_by_id(self, ids: Sequence[int], retired_since: float) -> list[Part]:
+        """Return those of the parts that are in use, or were until that time, in the order of their rows."""
+        found = self.execute(
+            "SELECT id, first, contents FROM parts WHERE id IN (SELECT value FROM json_each(?))"
+            " AND (retired IS NULL OR retired > ?) ORDER BY partition, first",
+            (msgspec.json.encode(ids).decode(), retired_since),
+        )
+        return [Part(id, self.part_path(id), first, _decode_contents(contents)) for id, first, contents in found]
 
     def part_path(self, id: int) -> str:
         """Return the part's permanent path. Its suffix keeps it out of other tools' globs for `*.parquet`."""
@@ -219,11 +266,18 @@ class Manifest:
         for each in staged:
             partition, first = self._extend_partition(each)
             self.insert_part(each, partition, first)
+            if each.seconds:
+                self.note_change(partition, each.contents.size, each.seconds)
             if each.provenance:
                 self.execute(_PROVENANCE)
                 row = (partition, first, each.contents.size, *each.provenance)
                 self.execute("INSERT INTO provenance VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         sync_folder(self._parts_folder)
+
+    def note_change(self, partition: int, size: int, seconds: bytes) -> None:
+        self.execute(_CHANGES)
+        number = self.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?)", (partition, size, seconds)).lastrowid
+        self.execute("DELETE FROM changes WHERE number = ? - ? AND size", (number, KEPT_CHANGES))
 
     def retire_parts(self, parts: Sequence[Part]) -> bool:
         """Within a transaction, retire all of these parts, or none if one has been retired meanwhile."""
@@ -273,8 +327,8 @@ class Manifest:
                 times = (before, time.time())
                 parts = f"retired IS NULL AND partition IN ({expired})"
                 self.execute(f"UPDATE parts SET retired = ?2, link_due = 1 WHERE {parts}", times)
-                if self.has_table("provenance"):
-                    self.execute(f"DELETE FROM provenance WHERE partition IN ({expired})", (before,))
+                for table in filter(self.has_table, ("provenance", "changes")):
+                    self.execute(f"DELETE FROM {table} WHERE partition IN ({expired})", (before,))
                 self.execute(f"UPDATE partitions SET removed = ?2, fresh = NULL WHERE id IN ({expired})", times)
             self.update_links()
 

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from shardmill.logstore.arrow import pa, pc, pq
+from shardmill.logstore.changes import pack_seconds
 from shardmill.logstore.layout import JSON, TIME, json_lines
 from shardmill.logstore.manifest import Contents, Part
 
@@ -63,6 +65,15 @@ def write_part(path: Path, groups: Iterable[pa.Table], kinds: Mapping[str, str])
     return Contents(min(times), max(times), dict(kinds), sizes)
 
 
+def seconds_in(times: pa.ChunkedArray) -> bytes:
+    """Pack the seconds that occur among some times, for the manifest's list of changes."""
+    seconds = pc.unique(times).sort()
+    is_apart = pc.not_equal(pc.subtract(seconds[1:], seconds[:-1]), 1)
+    firsts = [*seconds[:1].to_pylist(), *seconds[1:].filter(is_apart).to_pylist()]
+    lasts = [*seconds[:-1].filter(is_apart).to_pylist(), *seconds[-1:].to_pylist()]
+    return pack_seconds(list(chain.from_iterable(zip(firsts, lasts, strict=True))))
+
+
 def row_sizes(table: pa.Table) -> pa.ChunkedArray:
     """Estimate each row's length as JSON. Stored offsets depend on this formula, so it must never change."""
     sizes = pa.chunked_array([pa.repeat(pa.scalar(_EMPTY_ROW, pa.int64()), len(table))])
@@ -93,8 +104,13 @@ def row_offsets(table: pa.Table, start: int, first_row: int, gaps: Mapping[int, 
     return pc.subtract(ends, sizes), ends[-1].as_py()
 
 
-def read_rows(part: Part, start: int = 0, end: int = 1 << 62, width: int = 0) -> Iterator[pa.Table]:
-    """Yield the part's rows whose offsets in the partition are from `start` up to `end`, in small tables."""
+def read_rows(
+    part: Part, start: int = 0, end: int = 1 << 62, width: int = 0, columns: list[str] | None = None
+) -> Iterator[pa.Table]:
+    """Yield the part's rows whose offsets in the partition are from `start` up to `end`, in small tables.
+
+    Offsets follow from all of a row's columns, so `columns` may be chosen only for a whole part.
+    """
     width = max(width, len(part.contents.columns))
     with pa.OSFile(part.path) as opened, pq.ParquetFile(opened, pre_buffer=False) as file:
         group_end, rows_so_far, gaps = part.first, 0, dict(part.contents.gaps)
@@ -104,7 +120,7 @@ def read_rows(part: Part, start: int = 0, end: int = 1 << 62, width: int = 0) ->
                 continue
             whole = start <= at and group_end <= end
             step = max(1, _SLICE_BYTES // (size // rows + 8 * width))
-            for batch in file.iter_batches(step, row_groups=[index], use_threads=False):
+            for batch in file.iter_batches(step, row_groups=[index], columns=columns, use_threads=False):
                 table = pa.Table.from_batches([batch])
                 if not whole:
                     offsets, at = row_offsets(table, at, row, gaps)

@@ -4,6 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,7 +15,19 @@ _TABLES = (
     "CREATE TABLE IF NOT EXISTS replacements (id TEXT PRIMARY KEY)",
     "CREATE TABLE IF NOT EXISTS pending_parts (replacement TEXT, file TEXT, description BLOB)",
 )
-_decode = msgspec.msgpack.Decoder(tuple[str, Contents, bool, StoredProvenance | None]).decode
+
+
+class _Description(NamedTuple):
+    """A `StagedPart` without its path."""
+
+    partition: str
+    contents: Contents
+    mergeable: bool
+    provenance: StoredProvenance | None
+    seconds: bytes = b""
+
+
+_decode = msgspec.msgpack.Decoder(_Description).decode
 
 
 class PendingParts:

@@ -2,8 +2,8 @@
 
 import math
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from shardmill.core.event_columns import COLLECTED_BYTES, estimate_size
 from shardmill.logstore.arrow import pa, pc
 from shardmill.logstore.layout import TIME, common_kinds, fits_column
 from shardmill.logstore.manifest import Manifest, StagedPart, StoredProvenance, open_manifest, staging_folder
-from shardmill.logstore.parquet import RowGroupBuffer, write_part
+from shardmill.logstore.parquet import RowGroupBuffer, seconds_in, write_part
 from shardmill.logstore.partitions import split_by_time
 from shardmill.logstore.pending import PendingParts
 from shardmill.logstore.tables import TableBuilder
@@ -31,6 +31,9 @@ OnExpired = Callable[[int, object], None]
 
 Trace = Callable[[Sequence[int]], StoredProvenance]
 """Gives the provenance of some events, by their indexes among all added events."""
+
+Adding = Callable[[Manifest, Sequence[StagedPart]], AbstractContextManager[Callable[[], None]]]
+"""Prepares to add a batch's parts, and gives the function that does so within the batch's transaction."""
 _INDEX = "*"
 """A name that no field's column can have. While rows are split by partition, it holds each event's index."""
 
@@ -78,16 +81,14 @@ class BatchWriter:
         if self._waiting_bytes >= COLLECTED_BYTES:
             self._convert()
 
-    def publish(self) -> None:
+    def publish(self, adding: Adding | None = None) -> None:
         self._convert()
         self._stage()
-        if not self._count:
+        if not self._count and not adding:
             return
         with open_manifest(self._folder) as manifest:
-            add_parts = partial(manifest.append_parts, self._staged)
-            if self._replacement:
-                add_parts = partial(PendingParts(manifest, self._replacement).add, self._staged)
-            manifest.add_batch(self._writer, self._key, self._clock, self._cutoff_to_store, add_parts)
+            with (adding or self._appending)(manifest, self._staged) as add_parts:
+                manifest.add_batch(self._writer, self._key, self._clock, self._cutoff_to_store, add_parts)
             manifest.update_links()
         # Also delete the staged files of other attempts. They are not needed now, and their workers may be dead.
         self._paths += staging_folder(self._folder).glob(f"{self._key.hex()}-*")
@@ -97,6 +98,11 @@ class BatchWriter:
         for path in self._paths:
             with suppress(OSError):
                 path.unlink()
+
+    @contextmanager
+    def _appending(self, manifest: Manifest, staged: Sequence[StagedPart]) -> Iterator[Callable[[], None]]:
+        add = PendingParts(manifest, self._replacement).add if self._replacement else manifest.append_parts
+        yield partial(add, staged)
 
     def _convert(self) -> None:
         events, self._waiting, self._waiting_bytes = self._waiting, [], 0
@@ -136,7 +142,8 @@ class BatchWriter:
             if self._trace:
                 provenance, table = self._trace(_ascending(table[_INDEX])), table.drop_columns(_INDEX)
             contents = write_part(path, [table], self._kinds)
-            self._staged.append(StagedPart(path, partition, contents, contents.size < _FULL_BATCH_BYTES, provenance))
+            is_small = contents.size < _FULL_BATCH_BYTES
+            self._staged.append(StagedPart(path, partition, contents, is_small, provenance, seconds_in(table[TIME])))
         self._buffer, self._kinds = RowGroupBuffer(), {}
 
     def _assign_columns(self, names: Collection[str], shares: Callable[[], Mapping[str, float]]) -> Collection[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shardmill.logstore.layout import EXTRA, RESERVED, TIME, common_kinds, json_lines
-from shardmill.logstore.manifest import is_store, open_manifest
+from shardmill.logstore.manifest import Part, is_store, open_manifest
 from shardmill.query.rows import NO_ROWS, Field, Range, Scan, identifier, joined_lines, literal
 
 _FILE = "*file"
@@ -28,9 +28,24 @@ class LogstoreRows:
         with open_manifest(self.folder) as manifest:
             found = manifest.parts_during(max(horizon, min(ranges).start), max(end for _, end in ranges))
             order = manifest.columns()
+        return PartRows(found, order, horizon).scan(ranges)
+
+
+@dataclass(frozen=True)
+class PartRows:
+    """The rows of some parts of a logstore, which are read in this order."""
+
+    parts: Sequence[Part]
+    order: Sequence[str]
+    """The store's columns."""
+    horizon: float = -math.inf
+    """Earlier events have expired."""
+
+    def scan(self, ranges: Sequence[Range]) -> Scan:
+        order, horizon = self.order, self.horizon
         parts = [
             part
-            for part in found
+            for part in self.parts
             if any(part.contents.latest >= start and part.contents.earliest < end for start, end in ranges)
         ]
         if not parts:

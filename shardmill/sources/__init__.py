@@ -9,6 +9,7 @@ SOURCES: Components[Source] = Components(
         "files": "shardmill.sources.files.source:Files",
         "stdin": "shardmill.sources.stdin:Stdin",
         "logstore": "shardmill.sources.logstore:Logstore",
+        "rollup": "shardmill.sources.rollup.source:Rollup",
         "s3": "shardmill.sources.s3.source:S3",
         "kafka": "shardmill.sources.kafka.source:Kafka",
         "redis_stream": "shardmill.sources.redis_stream:RedisStream",

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from shardmill.batch import BATCH_BYTES, LIVE, Blocks, Layout, Piece, PieceResult, Shard
 from shardmill.core.record_time import RecordTime
@@ -48,6 +49,10 @@ class Reading:
     """
     is_preview: bool = False
     """True for `check` and `preview`, which have no ledger. The reader must then create nothing in its store."""
+    again: bool = False
+    """True for `backfill --again`."""
+    ip_databases: Sequence[Path] = ()
+    """The files for the `ip_to_*` functions of a query."""
 
 
 class LostMessages(NamedTuple):
@@ -239,6 +244,10 @@ class MessageBlock(NamedTuple):
     names: Sequence[str] = ()
     """If the messages' figures belong to other shards than the piece's: for each message, that shard's name."""
 
+    def piece_for(self, piece: Piece) -> Piece:
+        """A replay's piece says that its data is one message, but the dead letter of a window gives all its rows."""
+        return replace(piece, layout=Layout(messages=True)) if self.revised else piece
+
 
 class Source(Settings, frozen=True, kw_only=True):
     """The settings that all sources share."""
@@ -273,6 +282,9 @@ class Source(Settings, frozen=True, kw_only=True):
             "".encode(self.encoding)
         except LookupError:
             raise BadSetting(f"unknown encoding '{self.encoding}'", "encoding") from None
+
+    def validate(self, reading: Reading) -> None:
+        """Raise `BadSetting` for a mistake that takes too long to find for every command that loads the job."""
 
     def check(self, reading: Reading) -> None:
         """Raise `BadSetting` if there is evidently nothing to read, `Unavailable` if the store is down or refuses."""

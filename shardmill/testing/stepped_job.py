@@ -46,6 +46,7 @@ class SteppedJob:
         size: int = 1 << 20,
         target: Section | None = None,
         ordered: bool = False,
+        again: bool = False,
     ) -> None:
         """`section` is the source's, `window` makes the run a backfill, and `size` is a batch's size in bytes."""
         self.source, self._folder, self._size = SOURCES.build(section, "source"), folder, size
@@ -75,7 +76,9 @@ class SteppedJob:
         )
         self.lane.adopt_spec(pack(spec))
 
-        self.reading = Reading(folder, state, follow, lane, target_marker=target_marker(_HOST), window=window)
+        self.reading = Reading(
+            folder, state, follow, lane, target_marker=target_marker(_HOST), window=window, again=again
+        )
         self.reader, self._is_closed = self.source.open(self.reading), False
         settings = PlannerSettings(
             follow,

@@ -142,10 +142,10 @@ def test_a_retention_that_could_be_a_mistake_is_refused(written):
 
 def test_a_store_of_a_later_format_is_refused(store):
     with closing(sqlite3.connect(store.folder / ".logstore/manifest.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(MissingDependency, match="format 3"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(MissingDependency, match="format 4"):
         store.prepare()
-    with pytest.raises(MissingDependency, match="format 3"):
+    with pytest.raises(MissingDependency, match="format 4"):
         store.target.check(store.placement)
 
 

@@ -119,7 +119,7 @@ class BatchReader:
         offset, count, size, lost, stamped = 0, 0, 0, 0, self._needs_timestamps(piece)
         for block in self._message_blocks(piece, stored):
             self.revised += block.revised
-            framed = Framed(piece, block.payload, stamped=stamped, offset=offset, names=block.names)
+            framed = Framed(block.piece_for(piece), block.payload, stamped=stamped, offset=offset, names=block.names)
             yield from self._sliced(index, piece, in_memory(framed.data), offset, framed)
             offset, count, size, lost = (
                 offset + len(framed.data),
