@@ -8,8 +8,9 @@ from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from shardmill.batch import Piece
 from shardmill.errors import Unavailable
