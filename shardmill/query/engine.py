@@ -26,6 +26,7 @@ from shardmill.query.spl import is_pipeline
 from shardmill.query.sql.binding import Binder
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.sql.periods import expand_comparisons, shift_of
+from shardmill.query.sql.search_calls import move_searches_to_tables, search_of
 from shardmill.query.sql.series import expand_series
 from shardmill.query.sql.statement import DEFAULT_ROWS, limit_rows, parse_select
 from shardmill.query.sql.tables import LOG, TableNames, target_of
@@ -137,8 +138,10 @@ class Run:
     def _executed(self, query: exp.Query) -> Iterator[tuple[duckdb.DuckDBPyConnection, list[str], Catalog]]:
         """Start the query. Give the cursor, the names of its columns, and the fields that it has found."""
         wants_all = any(item.is_star for select in query.find_all(exp.Select) for item in select.expressions)
+        move_searches_to_tables(query)
+        searches = [self._search, *filter(None, map(search_of, query.find_all(exp.Table)))]
         names = {
-            *names_in(self._search),
+            *(name for search in searches for name in names_in(search)),
             *(name for each in query.find_all(exp.Column) for name in _possible_field_names(each)),
         }
         names |= {each.name for join in query.find_all(exp.Join) for each in join.args.get("using") or ()}
@@ -181,11 +184,11 @@ class Run:
         self, database: duckdb.DuckDBPyConnection, query: exp.Expr, binder: Binder, catalogs: Mapping[str, Catalog]
     ) -> None:
         """Make each table a view of its target's events in one period. The search filters only those of `log`."""
-        views: dict[tuple[str, int], str] = {}
+        views: dict[tuple[str, int, Search | None], str] = {}
         for table in query.find_all(exp.Table):
-            view = views.setdefault((target_of(table), shift_of(table)), f"log_{len(views)}")
+            view = views.setdefault((target_of(table), shift_of(table), search_of(table)), f"log_{len(views)}")
             table.set("this", exp.to_identifier(view))
-        for (target, shift), view in views.items():
+        for (target, shift, search), view in views.items():
             catalog, names = catalogs[target], binder.fields_of[target] or [TIME]
             fields = [f"{catalog.value(name)} AS {identifier(binder.column_name(name))}" for name in names]
             if target == LOG:
@@ -193,7 +196,8 @@ class Run:
             else:
                 scan = catalog.scan
                 selected = f"SELECT {', '.join(fields)} FROM {scan.relation} WHERE {self._time_filter(scan, [shift])}"
-            database.execute(f"CREATE VIEW {view} AS {selected}")
+            further = f" AND {condition(search, catalog)}" if search else ""
+            database.execute(f"CREATE VIEW {view} AS {selected}{further}")
 
     def offset_of_error(self, error: duckdb.Error, sql: str) -> int:
         is_cast = isinstance(error, duckdb.ConversionException) and "shardmill: " not in str(error)

@@ -12,11 +12,13 @@ from shardmill.query.sql.catalog import Catalog
 
 DELIMITERS = r""" \t\r\n,'";=()\[\]{}?@&<>/:"""
 _MATCHED_WHOLE = ("__topic__", "__source__")
+_SOURCE = "__source__"
 _MAX_TESTS = 20_000
 
 
 def names_in(search: Search) -> Iterator[str]:
-    return (term.field for term in leaves(search) if term.field is not None)
+    names = {term.field for term in leaves(search) if term.field is not None}
+    return iter(names | {_SOURCE} if "source" in names else names)
 
 
 def condition(search: Search, catalog: Catalog) -> str:
@@ -37,6 +39,11 @@ def _condition(search: Search, catalog: Catalog) -> str:
         case Comparison(name, operator, number):
             field = catalog.field(name)
             return _compare(field.text, operator, number) if field else "false"
+        case Match("source") if _SOURCE in catalog.fields:  # It stands for `__source__` in events without a `source`.
+            reserved = _in_field(_SOURCE, search, catalog)
+            if "source" not in catalog.fields:
+                return reserved
+            return f"if({catalog.fields['source'].text} IS NULL, {reserved}, {_in_field('source', search, catalog)})"
         case Match(str(name)):
             return _in_field(name, search, catalog)
     return "true" if _is_only_stars(search) else _in_any_field(search, catalog)

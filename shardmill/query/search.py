@@ -72,6 +72,10 @@ class _Parser(BooleanParser[Match]):
                     self.fail("there is no '!='; write: not name = 1", operator.start() - 1)
                 if operator[0] == "=" and self.next == '"':
                     return Match(word.value, self._exact_text(), "exact")
+                if operator[0] == "=" and self.next == "=":
+                    self.fail("there is no '=='; write: name = value", operator.start())
+                if operator[0] == "=" and self.next and not _WHOLE_NUMBER.match(self.text, self.position):
+                    return Match(word.value, self._word(_VALUE, "a value after '='").value, "bare")
                 return Comparison(word.value, operator[0], self._number(f"after '{operator[0]}'; for text, use ':'"))
             if opening := self.take(_RANGE):
                 return self._range(word.value, opening[1])

@@ -50,6 +50,14 @@ TEXTS = {
     "regex": ["a", r"(\w),(x)?", "b*", ".*", "^", r"\s+$", "(?i)(?P<n>É|X)", r"\pL", ","],
     "path": ["$", "$.a", "$.w", "$.n", "$.t", "$.a.b", "$.a.b[1]", "$[1]", "$[6].a", "$.no", '$["a b"]', '$["a.b"]'],
     "format": [*(f"%{letter}" for letter in "abcDdefHhIijklMmprSsTUuVvWwXxYy%q"), "%X-W%V %D, %Y年", "", "50%"],
+    "joda_format": [
+        *("yyyy-MM-dd HH:mm:ss.SSS", "y yy Y x xx xxxx w ww e D DDD", "M MMM MMMM d E EEEE", "H k kk K h hh a m s"),
+        *("S SSSSSS SSSSSSSSS", "Z ZZ ZZZ z", "yyyy年 %", "%Y-%m", ""),
+    ],
+    "form": ["NFC", "nfkd"],
+    "norm": ["0.0", "1.0", "2.0", "-1.0"],
+    "iso date": ["2021-01-01", "2024-02-29", "2021-02-30", "2021-W10-7", "never", ""],
+    "date text": ["2021-01-01", "2031-3-9", "2021-02-30", "never", ""],
     "unit": ["millisecond", "second", "minute", "HOUR", "day", "week", "month", "quarter", "year"],
     "zone": ["UTC", "Asia/Shanghai", "America/New_York", "+05:30", "-08:00"],
     "url": URLS,
@@ -76,7 +84,12 @@ TEXTS = {
     ],
     "double or nan": ["NaN", "0.0", "-2.5", "2.5", "Infinity"],
 }
-_TYPES = {**dict.fromkeys(("radix", "count", "group"), "bigint"), "seconds": "double", "double or nan": "double"}
+_TYPES = {
+    **dict.fromkeys(("radix", "count", "group"), "bigint"),
+    "seconds": "double",
+    "norm": "double",
+    "double or nan": "double",
+}
 _SQL_TYPES = re.compile(r"bigint|double|boolean|date|timestamp|varbinary|json|(array|map)\(.*")
 
 

@@ -41,28 +41,6 @@ NOT_COMPARED = {
     **dict.fromkeys(
         ("now", "current_date", "current_timestamp", "random", "rand", "shuffle"), "they differ from call to call"
     ),
-    **dict.fromkeys(("sha512", "normalize"), "DuckDB lacks them, so queries refuse them"),
-}
-NOT_YET_COMPARED = {
-    *("array_position", "strpos"),
-    *("all_match", "any_match", "array_average"),
-    *("array_normalize", "array_sum", "arrays_overlap"),
-    *("bit_count", "bitwise_arithmetic_shift_right", "bitwise_left_shift"),
-    *("bitwise_logical_shift_right", "bitwise_right_shift", "bitwise_right_shift_arithmetic"),
-    *("bitwise_shift_left", "combinations", "crc32"),
-    *("date", "day_of_month", "dow"),
-    *("doy", "ends_with", "format_datetime"),
-    *("from_base64url", "from_big_endian_32", "from_big_endian_64"),
-    *("from_iso8601_date", "hmac_md5", "hmac_sha1"),
-    *("hmac_sha256", "hmac_sha512", "is_finite"),
-    *("is_infinite", "is_json_scalar", "map_entries"),
-    *("map_zip_with", "millisecond", "none_match"),
-    *("parse_datetime", "repeat", "starts_with"),
-    *("strrpos", "to_base64url", "to_big_endian_32"),
-    *("to_big_endian_64", "to_iso8601", "transform_keys"),
-    *("transform_values", "week", "week_of_year"),
-    *("width_bucket", "year_of_week", "yow"),
-    *("zip", "zip_with"),
 }
 # Inputs that mean more to a function than those of its operands' types, by the operand's place.
 NARROWED = {
@@ -81,11 +59,22 @@ NARROWED = {
     "date_format": {0: "seconds"},
     "date_trunc": {1: "seconds"},
     "from_iso8601_timestamp": {0: "iso"},
-    "is_nan": {0: "double or nan"},
+    "from_iso8601_date": {0: "iso date"},
+    "date": {0: "date text"},
+    **{name: {0: "double or nan"} for name in ("is_nan", "is_finite", "is_infinite")},
+    **{name: {1: "count"} for name in ("repeat", "combinations")},
+    "from_base64url": {0: "base64"},
+    "is_json_scalar": {0: "document"},
+    "array_normalize": {1: "norm"},
+    "width_bucket": {3: "count"},
 }
-CONSTANT_ONLY = ("format",)
+CONSTANT_ONLY = ("format", "joda_format")
 LAMBDAS = {"filter": ["x -> x is null or x > {T}"], "map_filter": ["(k, v) -> k <> 'a' and v is not null"]}
 LAMBDAS |= {"transform": ["x -> cast(x as varchar) || '!'"], "reduce": ["(s, x) -> if(x > s, x, s)", "s -> s is null"]}
+LAMBDAS |= {name: ["x -> x > {T}"] for name in ("any_match", "all_match", "none_match")}
+LAMBDAS |= {"zip_with": ["(x, y) -> coalesce(y, x)"], "map_zip_with": ["(k, v, w) -> coalesce(w, v)"]}
+LAMBDAS |= {"transform_keys": ["(k, v) -> k || cast(v as varchar)"], "transform_values": ["(k, v) -> v > {T}"]}
+JODA_PARSED = ["yyyy-MM-dd HH:mm:ss.SSS", "d/MMM/yy h:mm a", "EEEE, MMMM d yyyy", "HH:mm", "yyyyMMdd''T''HHZ", "%Y %j"]
 PARSED = ["%Y-%m-%d %H:%i:%s", "%e/%b/%y %k:%i", "%M %D %Y %r", "%T.%f", "%Y%m%d%H%i%S", "%Y %j", "%x %v", "%c月%e日"]
 SCALARS = ("varchar", "bigint", "double or nan", "boolean", "timestamp")
 PAIRS = [*(f"{kind}; {kind}" for kind in SCALARS), "bigint; double"]
@@ -122,6 +111,9 @@ WRITTEN_OUT = {
     "split_to_map": forms("split_to_map({0}, ',', '=')", "pairs"),
     "date_parse": [Form(f"date_parse(date_format({{0}}, '{it}'), '{it}')", ("timestamp",)) for it in PARSED]
     + forms("date_parse({0}, '%Y-%m-%d %H:%i')", "castable"),
+    "parse_datetime": [
+        Form(f"parse_datetime(format_datetime({{0}}, '{it}'), '{it}')", ("timestamp",)) for it in JODA_PARSED
+    ],
     "a cast through json": forms("cast(cast({0} as array(json)) as json)", "json")
     + forms("json_format(cast(cast({0} as map(varchar, json)) as json))", "json"),
     "a call as an operand": [
@@ -133,7 +125,8 @@ WRITTEN_OUT = {
         for sql in (
             *("to_unixtime(@)", "hour(@)", "date_format(@, '%d %H:%i')", "@ = from_unixtime({0})"),
             *("to_unixtime(date_trunc('day', @))", "date_add('hour', 1, @)", "date_add('day', 1, @)"),
-            *("date_diff('minute', from_unixtime(0), @)", "cast(@ as varchar)"),
+            *("date_diff('minute', from_unixtime(0), @)", "cast(@ as varchar)", "to_iso8601(@)"),
+            "format_datetime(@, 'HH:mm Z ZZ')",
         )
     ],
     **{
@@ -149,7 +142,7 @@ def registered_forms(name):
     for signature in (signatures.parse(text) for function in BUILT_INS[name] for text in function.sql.signatures):
         most = len(signature.parameters) + signature.repeats
         for count, (number, item) in product(range(signature.required, most + 1), [(BIGINT,) * 2, (DOUBLE, VARCHAR)]):
-            letters = {"N": number, "K": VARCHAR, **dict.fromkeys("TOSV", item)}
+            letters = {"N": number, "K": VARCHAR, **dict.fromkeys("TOSUVW", item)}
             lambdas, operands, kinds = iter(LAMBDAS.get(name, ())), [], []
             for place, parameter in enumerate(signature.for_count(count)):
                 if parameter.name == "lambda":
@@ -176,7 +169,6 @@ def _written(name, operands):
 
 
 SHARED = {name for name in BUILT_INS if name in FUNCTION_NAMES or not name.isidentifier()} - set(NOT_COMPARED)
-SHARED -= NOT_YET_COMPARED
 
 
 def in_spl(expression, events):

@@ -146,10 +146,7 @@ def test_deeply_nested_calls_compute_each_operand_once(log):
         ("cast(json_extract(doc, '$.big') as varchar)", "json_format gives its text"),
         ("split_part(s, ',', -1)", "counts pieces from 1"),
         ("split(s, ',')[0]", "positions start at 1"),
-        ("approx_percentile(n, 1, 0.5)", "takes no weight"),
         ("date_format(__time__, s)", "must be a constant"),
-        ("to_hex(sha512(to_utf8(s)))", "not supported"),
-        ("normalize(s, NFKC)", "normalize"),
     ],
 )
 def test_what_has_no_right_answer_is_refused(log, sql, cause):

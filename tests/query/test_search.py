@@ -69,6 +69,8 @@ def find(request, tmp_path_factory):
         ("status >= 404", [0, 1]),
         ("not status > 0", [2]),
         ("status = 99.50", [3]),
+        ("job=etl and msg = FULL", [1]),
+        ("(job=et*-2) or status=n/a", [0, 2]),
         ("status in [404 500)", [1]),
         ("status in (404 500]", [0]),
         ("id = 9007199254740993", [1]),
@@ -83,6 +85,15 @@ def find(request, tmp_path_factory):
 )
 def test_a_search_finds_these_events(find, search, found):
     assert find(search) == found
+
+
+def test_source_stands_for_the_reserved_field_in_events_that_have_none_of_their_own(store):
+    store.write([{"n": 0, "__source__": "10.0.0.1"}, {"n": 1, "__source__": "10.0.0.2"}])
+    assert store.rows("source: 10.0.0.1 | select n") == [[0]]
+    assert not store.result("source: 10.0.0.1").remarks
+    store.write([{"n": 2, "__source__": "10.0.0.1", "source": "bill"}])
+    assert store.rows("source: 10.0.0.1 | select n") == [[0]]
+    assert store.rows("source: bill | select n") == [[2]]
 
 
 def test_a_search_without_sql_gives_the_newest_hundred_events_whole(store):

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from shardmill.logstore.layout import DOUBLE
-from shardmill.query.errors import SqlProblem
-from shardmill.query.presto.casts import each_item
+from shardmill.logstore.layout import LONG
+from shardmill.query.presto.casts import each_item, to_text
 from shardmill.query.presto.macros import call, macro
 from shardmill.query.sql import kinds
 from shardmill.query.sql.statement import call_name, is_aggregate
@@ -16,6 +15,8 @@ _EXACT_PERCENTILES = 100
 
 _Scoped = Callable[[exp.Expr], exp.Expr]
 """Adds the FILTER and OVER clauses of the original aggregate to one that replaces it."""
+_Of = Callable[..., exp.Expr]
+"""Calls one of DuckDB's aggregates by name, with those clauses."""
 
 
 def rewrite_aggregate(node: exp.Expr) -> exp.Expr:
@@ -69,6 +70,27 @@ def _rewritten(node: exp.Expr, scoped: _Scoped) -> exp.Expr | None:
     match call_name(node), node.expressions:
         case "map_agg", [key, value]:
             return macro("pairs_to_map", of("list", call("row", key, value)))
+        case "multimap_agg", [key, value]:
+            return macro("pairs_to_multimap", of("list", call("row", key, value)))
+        case "map_union", [pairs]:
+            return macro("pairs_to_map", call("flatten", of("list", call("map_entries", pairs))))
+        case "histogram_u", [value]:
+            return of("histogram", value)
+        case "approx_most_frequent", [count, value, *_]:
+            return macro("most_frequent", of("histogram", value), count)
+        case (("numeric_histogram" | "numeric_histogram_u"), [count, *values_and_weights]):
+            return macro("merged_buckets", count, *_doubles(of, *values_and_weights))
+        case "approx_set", [value]:  # The set is exact: it holds a hash of each distinct value.
+            return call("list_distinct", of("list", exp.Distinct(expressions=[macro("other_hash", value)])))
+        case "merge", [hashes]:
+            return call("list_distinct", call("flatten", of("list", hashes)))
+        case "checksum", [value]:
+            term = call("coalesce", macro("checksum_term", to_text(value)), exp.Literal.number(1))
+            return macro("checksum_bytes", of("sum", term))
+        case "window_funnel", operands:
+            return _funnel(of, *operands)
+        case "geometric_mean", [exp.Distinct(expressions=[value])]:
+            return call("exp", of("avg", exp.Distinct(expressions=[call("ln", value)])))
         case "geometric_mean", [value]:
             return call("exp", of("avg", call("ln", value)))
         case "every", [value]:
@@ -76,11 +98,27 @@ def _rewritten(node: exp.Expr, scoped: _Scoped) -> exp.Expr | None:
     return None
 
 
-def _percentile(node: exp.Expr, of: Callable[..., exp.Expr]) -> exp.Expr:
-    share = node.args["quantile"]
+def _doubles(of: _Of, *operands: exp.Expr) -> list[exp.Expr]:
+    """Return a list of each operand's values. DuckDB fills all the lists of one group in the same order."""
+    return [of("list", exp.cast(each, "DOUBLE")) for each in operands]
+
+
+def _funnel(of: _Of, window: exp.Expr, time: exp.Expr, steps: exp.Expr, names: exp.Expr | None = None) -> exp.Expr:
+    if names:
+        steps = macro("equal_to_each", steps, names)
+    return macro("funnel_steps", window, *_doubles(of, time, macro("step_bits", steps)))
+
+
+def _percentile(node: exp.Expr, of: _Of) -> exp.Expr:
+    weight, share = node.args.get("weight"), node.args["quantile"]
+    if not weight and node.args.get("accuracy") and (share.is_int or share.find(exp.Column)):
+        weight, share = share, node.args["accuracy"]  # sqlglot reads the third of three arguments as an accuracy.
     is_many = kinds.is_array(kinds.kind_of(share))
-    if node.args.get("weight") or (node.args.get("accuracy") and not is_many and kinds.kind_of(share) != DOUBLE):
-        raise SqlProblem("approx_percentile takes no weight", node)
+    if weight:
+        shares = exp.cast(share if is_many else exp.Array(expressions=[share]), "ARRAY<DOUBLE>")
+        found = macro("weighted_percentiles", *_doubles(of, node.this, weight), shares)
+        found = exp.cast(found, "ARRAY<BIGINT>") if kinds.kind_of(node.this) == LONG else found
+        return found if is_many else call("list_extract", found, exp.Literal.number(1))
     return macro(
         "percentiles" if is_many else "percentile",
         of("approx_quantile", node.this, exp.cast(share, "ARRAY<FLOAT>" if is_many else "FLOAT")),

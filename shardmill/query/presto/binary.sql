@@ -21,3 +21,5 @@ CREATE MACRO presto_from_utf8
         length(replacement) <= 1 OR bytes IS NULL, 'the replacement must be one character, or empty',
         coalesce(try(decode(bytes)), presto_repaired_utf8(bytes, replacement))
     ) END;
+
+CREATE MACRO presto_to_base64url(bytes) AS replace(replace(to_base64(bytes), '+', '-'), '/', '_');

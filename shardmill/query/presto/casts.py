@@ -1,6 +1,7 @@
 """Presto's casts. DuckDB's own round halves to even, accept more kinds of text, and format values differently."""
 
 from collections.abc import Callable
+from functools import partial
 
 from sqlglot import exp
 
@@ -71,6 +72,16 @@ def each_item(array: exp.Expr, convert: Callable[[exp.Expr], exp.Expr]) -> exp.E
     )
 
 
+def members_as_arrays(rows: exp.Expr, count: int) -> list[exp.Expr]:
+    """Split an array of rows into an array for each of their first members."""
+    return [each_item(rows.copy(), partial(_member, place)) for place in range(count)]
+
+
+def _member(place: int, row: exp.Expr) -> exp.Expr:
+    kind = "".join(kinds.members_of(kind_of(row))[place : place + 1])
+    return typed(call("struct_extract_at", row, exp.Literal.number(place + 1)), kind)
+
+
 def _to_text(value: exp.Expr) -> exp.Expr:
     kind = kind_of(value)
     if kinds.is_array(kind) or kinds.is_map(kind):
@@ -88,6 +99,13 @@ def _to_json(value: exp.Expr) -> exp.Expr:
         return macro("array_to_json", each_item(value, _to_json))
     if kinds.is_map(kind):
         return macro("map_to_json", _each_pair(value, to_text, _to_json))
+    if members := kinds.members_of(kind):
+
+        def listed(row: exp.Expr) -> exp.Expr:
+            items = [_to_json(_member(place, row.copy())) for place in range(len(members))]
+            return exp.If(this=row.is_(exp.null()).not_(), true=macro("array_to_json", exp.Array(expressions=items)))
+
+        return with_operands(listed, value)
     if kind == DOUBLE:
         return macro("double_to_json", value)
     return value if kind == JSON else call("to_json", _to_text(value) if kind in (TIMESTAMP, BINARY) else value)

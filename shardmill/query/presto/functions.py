@@ -1,7 +1,4 @@
-"""Presto's functions and operators, where sqlglot's translation would give another result in DuckDB or none.
-
-SPL's readers of paths and formats are imported where they are needed, since loading SPL would slow every query's start.
-"""
+"""Presto's functions and operators, where sqlglot's translation would give another result in DuckDB or none."""
 
 import re
 from collections.abc import Callable
@@ -13,17 +10,17 @@ from shardmill.core.json_paths import parse_path
 from shardmill.errors import suggestion
 from shardmill.logstore.layout import DOUBLE, LONG, TEXT
 from shardmill.query.errors import SqlProblem
-from shardmill.query.presto import casts, times
+from shardmill.query.presto import casts, patterns, times
 from shardmill.query.presto.aggregates import rewrite_aggregate
-from shardmill.query.presto.macros import call, macro
-from shardmill.query.presto.signatures import AGGREGATES, ALIASES, SIGNATURES
+from shardmill.query.presto.macros import call, macro, with_operands
+from shardmill.query.presto.signatures import ALIASES, DURATION_UNITS, SIGNATURES, SIZE_UNITS
 from shardmill.query.rows import pointer_text
 from shardmill.query.sql import kinds
 from shardmill.query.sql.kinds import BINARY, JSON, kind_of, typed
-from shardmill.query.sql.statement import Parser, call_name, is_aggregate
+from shardmill.query.sql.statement import UNIX_SECONDS, Parser, call_name, is_aggregate
 
 # sqlglot passes unknown function names on to DuckDB. Only these are allowed, so a query cannot call DuckDB's internals.
-_OWN_NAMES = frozenset((*SIGNATURES, *ALIASES, *AGGREGATES, "compare", "ts_compare", "time_series"))
+_OWN_NAMES = frozenset((*SIGNATURES, *ALIASES, "compare", "ts_compare", "time_series", "search"))
 FUNCTION_NAMES = _OWN_NAMES | {name.lower() for name in (*Parser.FUNCTIONS, *Parser.FUNCTION_PARSERS)}
 _DATE_FIELDS = {
     **dict.fromkeys(("dow", "dayofweek", "day_of_week"), "isodow"),
@@ -31,6 +28,7 @@ _DATE_FIELDS = {
     "day_of_month": "day",
     "day_of_year": "doy",
 }
+_EXTRACTED = {"bool": "BOOLEAN", "long": "BIGINT", "double": "DOUBLE"}
 
 
 def refuse_unknown_functions(query: exp.Expr) -> None:
@@ -49,6 +47,10 @@ def as_call(node: exp.Expr) -> exp.Expr:
             node = call("concat", node.this, node.expression)
         case exp.Bracket() if len(node.expressions) == 1 and not isinstance(node.expressions[0], exp.Slice):
             node = call("subscript", node.this, node.expressions[0])
+        case exp.StrPosition() if not node.args.get("position"):
+            node = call("strpos", *filter(None, map(node.args.get, ("this", "substr", "occurrence"))))
+        case exp.RegexpLike():
+            node = call("regexp_like", node.this, node.expression)
         case exp.ParseJSON():
             node = call("json_parse", node.this)
         case exp.AtTimeZone():
@@ -66,9 +68,9 @@ def as_call(node: exp.Expr) -> exp.Expr:
 def with_presto_semantics(node: exp.Expr) -> exp.Expr:
     """Rewrite one node to give Presto's result. Its operands must already be rewritten, and their kinds known."""
     match node:
-        case exp.Anonymous() if (name := call_name(node)) in SIGNATURES:
+        case exp.Anonymous() if (name := call_name(node)) in SIGNATURES and not is_aggregate(node):
             return _RULES.get(name, partial(macro, name))(*node.expressions)
-        case exp.Anonymous() if call_name(node) == "to_seconds":  # Coercion has already converted the operand.
+        case exp.Anonymous() if call_name(node) == UNIX_SECONDS:  # Coercion has already converted the operand.
             return exp.paren(node.expressions[0])
         case exp.Div():
             # DuckDB's `//` truncates integers, as Presto's `/` does. It refuses a divisor of 0.0, so doubles use `/`.
@@ -194,33 +196,6 @@ def _array_join(items: exp.Expr, separator: exp.Expr, *for_null: exp.Expr) -> ex
     return macro("join" if separator.is_string else "join_by_any", texts, separator)
 
 
-def _regexp_extract_all(text: exp.Expr, pattern: exp.Expr, group: exp.Expr | None = None) -> exp.Expr:
-    if group and not group.is_int:
-        return macro("regexp_extract_all", text, pattern, group)
-    if group and group.to_py() < 0:
-        raise SqlProblem("groups are counted from 0", group)
-    return call("regexp_extract_all", text, pattern, *filter(None, [group]))
-
-
-def _regexp_replace(text: exp.Expr, pattern: exp.Expr, replacement: exp.Expr | None = None) -> exp.Expr:
-    replacement = replacement or exp.Literal.string("")
-    if not (replacement.is_string and pattern.is_string):
-        replacement = macro("replacement", replacement)
-    elif re.search(r"[$\\]", replacement.name):
-        from shardmill.rules.spl.functions.patterns import replacement_parts
-        from shardmill.rules.spl.re2 import compile_re2
-
-        try:
-            parts = replacement_parts(replacement.name, compile_re2(pattern.name))
-        except ValueError as error:
-            raise SqlProblem(str(error), replacement) from None
-        if any(isinstance(part, int) and part > 9 for part in parts):
-            raise SqlProblem("a replacement can name the groups up to $9", replacement)
-        spelled = (rf"\{part}" if isinstance(part, int) else part.replace("\\", r"\\") for part in parts)
-        replacement = exp.Literal.string("".join(spelled))
-    return call("regexp_replace", text, pattern, replacement, exp.Literal.string("g"))
-
-
 def _at_json_path(name: str, document: exp.Expr, path: exp.Expr) -> exp.Expr:
     if path.is_string and name == "json_extract" and re.search(r"\[\*\]|\.\*", path.name):
         return typed(macro("json_matches", document, path), kinds.array_of(JSON))
@@ -232,16 +207,44 @@ def _at_json_path(name: str, document: exp.Expr, path: exp.Expr) -> exp.Expr:
         raise SqlProblem(f"not supported: {error}", path) from None
 
 
+def _json_scalar(document: exp.Expr, path: exp.Expr) -> exp.Expr:
+    return typed(_at_json_path("json_extract_scalar", document, path), TEXT)
+
+
+def _converted(type: str, extract: Callable[..., exp.Expr], *operands: exp.Expr) -> exp.Expr:
+    return casts.cast(extract(*operands), exp.DataType.build(type), is_try_cast=True)
+
+
+def _in_unit(name: str, unit: str, quantity: exp.Expr) -> exp.Expr:
+    return macro(name, exp.Literal.string(unit), quantity)
+
+
+def _zip(*arrays: exp.Expr) -> exp.Expr:
+    """DuckDB's list_zip takes NULL as an empty array."""
+    return exp.If(this=exp.and_(*(each.is_(exp.null()).not_() for each in arrays)), true=call("list_zip", *arrays))
+
+
+def _array_sum(items: exp.Expr) -> exp.Expr:
+    total = macro("array_sum", items)
+    return exp.cast(total, "BIGINT", copy=False) if kinds.item_of(kind_of(items)) == LONG else total
+
+
 def _decode_text(name: str, letters: exp.Expr) -> exp.Expr:
     return macro(name, call("decode", letters) if kind_of(letters) == BINARY else casts.to_text(letters))
 
 
 _RULES: dict[str, Callable[..., exp.Expr]] = {
-    **{name: partial(call, name) for name in ("concat_ws", "log2", "log10", "map_keys", "map_values", "map_entries")},
+    **{name: partial(call, name) for name in ("concat_ws", "log2", "log10", "to_base64")},
+    **{name: partial(call, name) for name in ("map_keys", "map_values")},
     **{name: partial(_at_json_path, name) for name in ("json_extract", "json_extract_scalar", "json_size")},
     **{name: partial(_item, name) for name in ("element_at", "subscript")},
     **{name: partial(_rounding, name) for name in ("ceil", "floor")},
     **{name: partial(_decode_text, name) for name in ("from_hex", "from_base64")},
+    **{f"regexp_extract_{name}": partial(_converted, type, patterns.extract) for name, type in _EXTRACTED.items()},
+    **{f"json_extract_{name}": partial(_converted, type, _json_scalar) for name, type in _EXTRACTED.items()},
+    **{name: partial(_in_unit, "data_size_in", unit) for name, unit in SIZE_UNITS.items()},
+    **{name: partial(_in_unit, "duration_in", unit) for name, unit in DURATION_UNITS.items()},
+    "is_infinite": partial(call, "isinf"),
     "filter": partial(call, "list_filter"),
     "transform": partial(call, "list_transform"),
     "is_finite": partial(call, "isfinite"),
@@ -253,9 +256,18 @@ _RULES: dict[str, Callable[..., exp.Expr]] = {
     "typeof": lambda value: call("lower", call("typeof", value)),
     "json_format": lambda value: exp.cast(casts.cast(value, exp.DataType.build("JSON")), "TEXT", copy=False),
     "map_concat": lambda *maps: reduce(partial(macro, "map_concat"), maps),
-    "regexp_extract": lambda *operands: call("list_extract", _regexp_extract_all(*operands), exp.Literal.number(1)),
-    "regexp_extract_all": _regexp_extract_all,
-    "regexp_replace": _regexp_replace,
+    "regexp_like": partial(call, "regexp_matches"),
+    "regexp_count": lambda *operands: call("len", patterns.extract_all(*operands)),
+    "regexp_extract": patterns.extract,
+    "regexp_extract_all": patterns.extract_all,
+    "regexp_extract_map": patterns.extract_map,
+    "regexp_replace": patterns.replace,
+    "strpos": lambda *operands: macro("strpos", *operands) if operands[2:] else call("strpos", *operands),
+    "ilike": lambda text, pattern: exp.paren(exp.ILike(this=_enclosed(text), expression=_enclosed(pattern)), False),
+    "str_uuid": lambda: exp.cast(call("uuid"), "TEXT"),
+    "zip": lambda *arrays: with_operands(_zip, *arrays),
+    "array_sum": _array_sum,
+    "empty_approx_set": lambda: exp.Var(this="[]::UBIGINT[]"),
     "concat": _concat,
     "length": _length,
     "cardinality": _length,
@@ -269,6 +281,11 @@ _RULES: dict[str, Callable[..., exp.Expr]] = {
     "with_timezone": times.with_timezone,
     "date_format": times.date_format,
     "date_parse": times.date_parse,
+    "format_datetime": times.format_datetime,
+    "parse_datetime": times.parse_datetime,
+    "to_iso8601": times.to_iso8601,
+    "timezone_hour": lambda time: macro("offset_hour", times.utc_offset(time)),
+    "timezone_minute": lambda time: macro("offset_minute", times.utc_offset(time)),
     "date_trunc": times.date_trunc,
     "date_add": times.date_add,
     "date_diff": times.date_diff,

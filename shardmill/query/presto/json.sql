@@ -77,3 +77,10 @@ CREATE MACRO presto_json_array(json) AS CASE WHEN json::VARCHAR <> 'null'
 CREATE MACRO presto_json_map(json) AS CASE WHEN json::VARCHAR <> 'null'
     THEN presto_require(prefix(json, '{'), 'only a JSON object can be cast to a map', map(json_keys(json),
         presto_json_members(json, '$.*'))) END;
+
+-- A string without its quotes, NULL for null, and the JSON text of anything else.
+CREATE MACRO presto_json_as_text(json) AS
+    CASE WHEN presto_is_container(json) THEN json::VARCHAR ELSE presto_json_text(json) END;
+CREATE MACRO presto_json_object_flatten(doc) AS CASE WHEN try(json_type(doc)) = 'OBJECT'
+    THEN map(json_keys(doc), [presto_json_as_text(member) FOR member IN presto_json_members(doc::JSON, '$.*')]) END;
+CREATE MACRO presto_is_json_scalar(doc) AS json_type(doc) NOT IN ('ARRAY', 'OBJECT');

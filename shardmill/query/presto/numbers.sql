@@ -23,7 +23,10 @@ CREATE MACRO presto_bitwise_xor(a, b) AS xor(a::BIGINT, b::BIGINT);
 CREATE MACRO presto_bitwise_not(a) AS ~(a::BIGINT);
 CREATE MACRO presto_random
     () AS random(),
-    (bound) AS presto_require(bound > 0, 'the bound of random must be positive', floor(random() * bound)::BIGINT);
+    (bound) AS presto_require(bound > 0, 'the bound of random must be positive', floor(random() * bound)::BIGINT),
+    (low, high) AS presto_require(
+        low < high, 'the bounds of random must ascend', low + floor(random() * (high - low))::BIGINT
+    );
 
 CREATE MACRO presto_in_radix(radix, x) AS presto_require(radix BETWEEN 2 AND 36, 'the radix must be from 2 to 36', x);
 CREATE MACRO presto_digit(letter, radix) AS invoke(
@@ -48,6 +51,15 @@ CREATE MACRO presto_finite(x) AS CASE WHEN isfinite(x) THEN x END;
 CREATE MACRO presto_skewness(of_sample, n) AS of_sample * (n - 2) / sqrt(n * (n - 1.0));
 CREATE MACRO presto_other_hash(x) AS CASE WHEN x IS NOT NULL THEN hash(x) END;
 CREATE MACRO presto_mean_count(a, b) AS (a + b + 1) // 2;
+CREATE MACRO presto_most_frequent(counts, n) AS presto_require(n > 0, 'the number of values must be positive',
+    map_from_entries([
+        (ranked[2], -ranked[1])
+        FOR ranked IN list_sort([(-pair.value::BIGINT, pair.key) FOR pair IN map_entries(counts)])[:n]
+    ])
+);
+CREATE MACRO presto_equal_to_each(x, items) AS [item = x FOR item IN items];
+CREATE MACRO presto_step_bits(tests) AS presto_require(len(tests) <= 32, 'a funnel has at most 32 steps',
+    list_sum(list_transform(tests, lambda test, place: if(test, 1::BIGINT << (place - 1), 0))));
 CREATE MACRO presto_ranked(sorted, share) AS sorted[least(floor(share * len(sorted))::BIGINT + 1, len(sorted))];
 CREATE MACRO presto_percentile(estimate, lowest, n, share) AS
     CASE WHEN n = len(lowest) THEN presto_ranked(lowest, share) ELSE estimate END;

@@ -73,14 +73,22 @@ CREATE MACRO presto_split_part(s, d, n) AS presto_require(
     n > 0 OR s IS NULL OR d IS NULL, 'split_part counts pieces from 1',
     CASE WHEN d = '' THEN nullif(presto_pieces(s, d)[n], '') ELSE presto_pieces(s, d)[n] END
 );
-CREATE MACRO presto_split_to_map(s, between_pairs, within_pair) AS
-    CASE WHEN s || between_pairs || within_pair IS NOT NULL THEN map_from_entries([
+CREATE MACRO presto_split_pairs(s, between_pairs, within_pair) AS
+    CASE WHEN s || between_pairs || within_pair IS NOT NULL THEN [
         (halves[1], halves[2])
         FOR halves IN [
             presto_split(pair, within_pair, 2) FOR pair IN presto_checked_split(s, between_pairs) IF pair <> ''
         ]
-    ]) END;
+    ] END;
+CREATE MACRO presto_split_to_map(s, between_pairs, within_pair) AS
+    map_from_entries(presto_split_pairs(s, between_pairs, within_pair));
+CREATE MACRO presto_split_to_multimap(s, between_pairs, within_pair) AS
+    invoke(lambda found: presto_pairs_to_multimap(found), presto_split_pairs(s, between_pairs, within_pair));
 
+CREATE MACRO presto_regexp_pairs(s, pattern) AS CASE WHEN s || pattern IS NOT NULL THEN invoke(
+    lambda found: presto_pairs_to_map(found),
+    list_zip(regexp_extract_all(s, pattern, 1), regexp_extract_all(s, pattern, 2))
+) END;
 CREATE MACRO presto_regexp_extract_all(s, pattern, n) AS
     presto_require(n >= 0 OR s IS NULL
         OR pattern IS NULL, 'groups are counted from 0', regexp_extract_all(s, pattern, n::INTEGER));

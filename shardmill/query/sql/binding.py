@@ -11,6 +11,7 @@ from sqlglot import exp
 from shardmill.errors import suggestion
 from shardmill.logstore.layout import TEXT
 from shardmill.query.errors import SqlProblem
+from shardmill.query.presto.casts import members_as_arrays
 from shardmill.query.presto.functions import as_call, with_presto_semantics
 from shardmill.query.presto.macros import call
 from shardmill.query.sql.catalog import Catalog
@@ -83,6 +84,9 @@ class Binder:
                 if len(arrays) == 1 and is_map(kind := kind_of(arrays[0])):
                     query.set("expressions", [call(half, arrays[0].copy()) for half in ("map_keys", "map_values")])
                     return Relation([OutputColumn("key", key_of(kind)), OutputColumn("value", item_of(kind))])
+                if len(arrays) == 1 and query.alias_column_names[1:]:
+                    arrays = members_as_arrays(arrays[0], len(query.alias_column_names))
+                    query.set("expressions", arrays)
                 return Relation([OutputColumn("unnest", item_of(kind_of(each))) for each in arrays])
             case exp.Values():
                 self._expression(query, outer)

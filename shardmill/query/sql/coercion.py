@@ -1,27 +1,38 @@
 """Converts text where the SQL uses it as a number or a time. Text that is neither becomes NULL."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 from sqlglot import exp
 
 from shardmill.logstore.layout import DOUBLE, LONG, TEXT
-from shardmill.query.presto.casts import to_text
-from shardmill.query.presto.macros import call
+from shardmill.query.presto.casts import each_item, to_text
+from shardmill.query.presto.macros import call, macro
+from shardmill.query.presto.patterns import for_duckdb
 from shardmill.query.presto.signatures import SIGNATURES
 from shardmill.query.presto.times import instant
 from shardmill.query.sql import kinds
 from shardmill.query.sql.catalog import Catalog
-from shardmill.query.sql.kinds import NUMBERS, TIMESTAMP, alternatives, kind_of, typed
-from shardmill.query.sql.statement import call_name
+from shardmill.query.sql.kinds import BINARY, BOOLEAN, JSON, NUMBERS, TIMESTAMP, alternatives, kind_of, typed
+from shardmill.query.sql.statement import UNIX_SECONDS, call_name
 from shardmill.query.sql.trees import replace_each
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Nullif)
+_READ_AS_NUMBERS = (TEXT, JSON)
 _RANKINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _TAKING_TIMES = (exp.TimeToStr, exp.Date, exp.LastDay, *kinds.DATE_PARTS)
 _TAKING_TEXT = (
     *kinds.TEXT_FUNCTIONS,
-    *(exp.Like, exp.ILike, exp.RegexpLike, exp.Length, exp.StrPosition, exp.StartsWith, exp.EndsWith, exp.Encode),
+    *(exp.Like, exp.ILike, exp.Length, exp.StrPosition, exp.StartsWith, exp.EndsWith, exp.Encode),
 )
+# fmt: off
+_AGGREGATES_OF_ANY_VALUE = (
+    exp.Count, exp.ApproxDistinct, exp.ApproxTopK, exp.Min, exp.Max, exp.ArgMin, exp.ArgMax, exp.AnyValue, exp.Mode,
+    exp.ArrayAgg, exp.ArrayUniqueAgg, exp.GroupConcat, exp.JSONArrayAgg, exp.JSONObjectAgg, exp.ObjectAgg,
+    exp.Grouping, exp.First, exp.Last, exp.FirstValue, exp.LastValue, exp.NthValue, exp.Lag, exp.Lead,
+)
+"""Every other aggregate takes numbers, so that a new one in sqlglot reads numeric text without being listed."""
+# fmt: on
 
 
 class Coercion:
@@ -32,16 +43,19 @@ class Coercion:
         """Convert the node's operands in place, and return the node or its replacement."""
         operands = list(node.iter_expressions())
         if signature := SIGNATURES.get(call_name(node)):
-            replace_each(
-                operands, lambda each: self._as_parameter(each, signature.parameter(each.index or 0), operands[0])
-            )
+            for place, operand in enumerate(operands):
+                _convert([operand], partial(self._as_parameter, signature.parameter(place), operands[0]))
         elif isinstance(node, exp.Add | exp.Sub) and isinstance(node.expression, exp.Interval):
             _convert([node.this], _time)
         elif isinstance(node, exp.Sub) and all(kinds.is_time(kind_of(each)) for each in operands):
             _convert(operands, instant)
         elif isinstance(node, (*kinds.ARITHMETIC, *kinds.KEEPING_WHOLE_NUMBERS)):
             _convert(operands, self._exact_number)
-        elif isinstance(node, (*kinds.GIVING_DOUBLES, exp.IsNan)) or call_name(node) == "geometric_mean":
+        elif isinstance(node, kinds.BITWISE_AGGREGATES):
+            _convert(operands, _whole_number)
+        elif isinstance(node, exp.LogicalAnd | exp.LogicalOr | exp.CountIf):
+            _convert(operands, _boolean)
+        elif isinstance(node, (*kinds.GIVING_DOUBLES, exp.IsNan)) or _is_numeric_aggregate(node):
             _convert(operands, _number)
         elif isinstance(node, (*_COMPARISONS, *_RANKINGS)):
             self._make_comparable(operands, ranked=isinstance(node, _RANKINGS))
@@ -53,7 +67,7 @@ class Coercion:
             _convert([node.expression, *([node.this] if isinstance(node, exp.DateDiff) else [])], _time)
         elif isinstance(node, _TAKING_TEXT):
             _convert([node.this], _text)
-        elif call_name(node) in ("time_series", "to_seconds"):
+        elif call_name(node) in ("time_series", UNIX_SECONDS):
             _convert(operands[:1], _seconds)
         elif isinstance(node, exp.Order):
             self._order_numbers_by_value(node)
@@ -63,11 +77,21 @@ class Coercion:
             return self._min_or_max(node)
         return node
 
-    def _as_parameter(self, operand: exp.Expr, parameter: str, first: exp.Expr) -> exp.Expr:
+    def _as_parameter(self, parameter: str, first: exp.Expr, operand: exp.Expr) -> exp.Expr:
         """Convert an operand for a parameter of `signatures.py`."""
         match parameter:
             case "text":
                 return _text(operand)
+            case "regex":
+                return for_duckdb(_text(operand))
+            case "binary" if kind_of(operand) == TEXT:
+                return typed(call("encode", operand), BINARY)
+            case "boolean":
+                return _boolean(operand)
+            case "numbers" if kinds.item_of(kind_of(operand)) in _READ_AS_NUMBERS:
+                return each_item(operand, _number)
+            case "seconds":
+                return _seconds(operand)
             case "number":
                 return self._exact_number(operand)
             case "long":
@@ -94,7 +118,7 @@ class Coercion:
         """Convert text to a number. A field of integers becomes a bigint, to sum exactly and divide as in Presto."""
         field = node.meta.get("field")
         if kind_of(node) != TEXT:
-            return node
+            return _number(node)
         if self._catalogs[field.target].numbers_are_whole(field.name) if field else _is_digits(node):
             return typed(exp.TryCast(this=node, to=exp.DataType.build("BIGINT")), LONG)
         return _number(node)
@@ -108,6 +132,8 @@ class Coercion:
         elif found & set(NUMBERS):
             beyond_doubles = any(each.is_int and abs(int(each.to_py())) >= 2**53 for each in operands)
             _convert(operands, _big_integer if beyond_doubles else _number)
+        elif found == {JSON, TEXT} and not any(each.is_string and each.name.startswith('"') for each in operands):
+            _convert(operands, _json_as_text)
         elif ranked and all(map(self._holds_numbers, operands)):
             _convert(operands, _number)
 
@@ -121,6 +147,11 @@ class Coercion:
             _convert(choices, self._exact_number)
 
     def _order_numbers_by_value(self, order: exp.Order) -> None:
+        frame = order.parent.args.get("spec") if order.parent else None
+        if frame and frame.text("kind").upper() == "RANGE" and frame.find(exp.Literal):
+            # A frame of values within some distance allows only one key, which must be a number or a time.
+            _convert([term.this for term in order.expressions], _time if frame.find(exp.Interval) else _number)
+            return
         terms = []
         for term in order.expressions:
             key = term.this
@@ -148,9 +179,18 @@ def _convert(operands: Iterable[exp.Expr], conversion: Callable[[exp.Expr], exp.
         if isinstance(operand, exp.Distinct):
             _convert(operand.expressions, conversion)
             return typed(operand, kind_of(operand.expressions[0]))
-        return operand if operand.arg_key == "query" else conversion(operand)
+        if operand.arg_key != "query" and not isinstance(operand, exp.Any | exp.All):
+            return conversion(operand)
+        query = operand.find(exp.Select)  # The subquery of IN, ANY or ALL gives many values, so each is converted.
+        if query and isinstance(query.expressions[0], exp.Alias) and not operand.find(exp.SetOperation):
+            _convert([query.expressions[0].this], conversion)
+        return operand
 
     replace_each(operands, convert)
+
+
+def _is_numeric_aggregate(node: exp.Expr) -> bool:
+    return isinstance(node, exp.AggFunc) and not isinstance(node, _AGGREGATES_OF_ANY_VALUE)
 
 
 def _is_digits(node: exp.Expr) -> bool:
@@ -158,7 +198,15 @@ def _is_digits(node: exp.Expr) -> bool:
 
 
 def _number(node: exp.Expr) -> exp.Expr:
-    return typed(call("text_number", node), DOUBLE) if kind_of(node) == TEXT else node
+    return typed(call("text_number", _json_as_text(node)), DOUBLE) if kind_of(node) in _READ_AS_NUMBERS else node
+
+
+def _json_as_text(node: exp.Expr) -> exp.Expr:
+    return typed(macro("json_as_text", node), TEXT) if kind_of(node) == JSON else node
+
+
+def _boolean(node: exp.Expr) -> exp.Expr:
+    return typed(exp.TryCast(this=node, to=exp.DataType.build("BOOLEAN")), BOOLEAN) if kind_of(node) == TEXT else node
 
 
 def _big_integer(node: exp.Expr) -> exp.Expr:

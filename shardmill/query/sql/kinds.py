@@ -4,6 +4,7 @@ A kind is a coarse type, such as `text`, `long` or `array of text`, that decides
 the `meta` of a node, and is an empty string where it is unknown.
 """
 
+import re
 from collections.abc import Sequence
 
 from sqlglot import exp
@@ -14,12 +15,13 @@ from shardmill.query.sql.statement import call_name
 
 TIMESTAMP, DATE, BOOLEAN, JSON, BINARY = "timestamp", "date", "boolean", "json", "binary"
 NUMBERS = (LONG, DOUBLE)
-_ARRAY, _MAP, _ZONED = "array of ", "map of ", "timestamp in "
+_ARRAY, _MAP, _ROW, _ZONED = "array of ", "map of ", "row of ", "timestamp in "
 
 # fmt: off
 TEXT_FUNCTIONS = (exp.Lower, exp.Upper, exp.Left, exp.Right, exp.Translate, exp.Initcap)
 ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg)
-KEEPING_WHOLE_NUMBERS = (exp.Sum, exp.Abs, exp.Trunc, exp.ApproxQuantile, exp.BitwiseAndAgg, exp.BitwiseOrAgg)
+BITWISE_AGGREGATES = (exp.BitwiseAndAgg, exp.BitwiseOrAgg, exp.BitwiseXorAgg)
+KEEPING_WHOLE_NUMBERS = (exp.Sum, exp.Abs, exp.Trunc, exp.ApproxQuantile)
 GIVING_DOUBLES = (
     exp.Avg, exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance, exp.VariancePop, exp.Median, exp.Corr,
     exp.CovarPop, exp.CovarSamp, exp.RegrSlope, exp.RegrIntercept, exp.Skewness, exp.Kurtosis,
@@ -33,7 +35,7 @@ DATE_PARTS = (
 _LIKE_FIRST_OPERAND = (
     exp.Paren, exp.Try, exp.Min, exp.Max, exp.AnyValue, exp.ArgMax, exp.ArgMin, exp.Nullif, exp.Window, exp.Filter,
     exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue, exp.IgnoreNulls, exp.Order, exp.Lambda,
-    exp.ArraySort, exp.ArrayRemove, *KEEPING_WHOLE_NUMBERS,
+    exp.ArraySort, exp.ArrayRemove, *KEEPING_WHOLE_NUMBERS, *BITWISE_AGGREGATES,
 )
 _BY_CLASS = {
     TEXT: (*TEXT_FUNCTIONS, exp.TimeToStr, exp.ArrayToString, exp.Format, exp.Hex, exp.ToBase64),
@@ -44,7 +46,7 @@ _BY_CLASS = {
     DOUBLE: (*GIVING_DOUBLES, exp.Pi, exp.PercentRank, exp.CumeDist),
     BOOLEAN: (exp.Boolean, exp.Predicate, exp.Connector, exp.Not, exp.RegexpLike),
     TIMESTAMP: (exp.StrToTime, exp.CurrentTimestamp, exp.Localtimestamp, exp.FromISO8601Timestamp),
-    DATE: (exp.CurrentDate, exp.Date, exp.LastDay, exp.FromISO8601Date),
+    DATE: (exp.CurrentDate, exp.Date, exp.LastDay),
     BINARY: (exp.Encode, exp.MD5Digest, exp.SHA1Digest, exp.SHA2Digest, exp.HexString),
 }
 # fmt: on
@@ -75,6 +77,15 @@ def array_of(item: str) -> str:
 
 def map_of(key: str, value: str) -> str:
     return f"{_MAP}{key} to {value}"
+
+
+def row_of(*members: str) -> str:
+    return _ROW + "; ".join(members)
+
+
+def members_of(kind: str) -> list[str]:
+    """The kinds of a row's members. They are not known for a row that holds another."""
+    return kind.removeprefix(_ROW).split("; ") if kind.startswith(_ROW) and kind.count(_ROW) == 1 else []
 
 
 def is_array(kind: str) -> bool:
@@ -123,6 +134,8 @@ def alternatives(node: exp.Expr) -> list[exp.Expr]:
 
 def infer_kind(node: exp.Expr) -> str:
     """Infer a node's kind from the kinds of its operands, which must already be set."""
+    if isinstance(node, exp.Any | exp.All):  # sqlglot counts these among its predicates.
+        return kind_of(node.this)
     if kind := kind_of(node) or next((kind for kind, classes in _BY_CLASS.items() if isinstance(node, classes)), ""):
         return kind
     first = kind_of(node.this) if isinstance(node.this, exp.Expr) else ""
@@ -137,7 +150,7 @@ def infer_kind(node: exp.Expr) -> str:
             return array_of(common_kind(node.expressions))
         case exp.ArrayAgg() | exp.ArrayUniqueAgg():
             return array_of(first)
-        case exp.Flatten():
+        case exp.Flatten() | exp.Explode():
             return item_of(first)
         case exp.Map():
             return map_of(item_of(kind_of(node.args.get("keys"))), item_of(kind_of(node.args.get("values"))))
@@ -158,20 +171,22 @@ def infer_kind(node: exp.Expr) -> str:
 def _of_call(name: str, operands: Sequence[exp.Expr]) -> str:
     first, last = (kind_of(operands[0]), kind_of(operands[-1])) if operands else ("", "")
     if name not in SIGNATURES:
-        others = {"histogram": map_of(first, LONG), "map_agg": map_of(first, last), "geometric_mean": DOUBLE}
-        return {"time_series": TEXT, **others}.get(name, "")
+        return TEXT if name == "time_series" else ""
     derived = {
         "first": first,
         "last": last,
-        "first or double": first or DOUBLE,
+        "second": kind_of(operands[1]) if operands[1:] else "",
+        "first_or_double": first or DOUBLE,
         "common": common_kind(operands),
         "item": item_of(first),
         "key": key_of(first),
         "joined": next(filter(is_array, map(kind_of, operands)), first if first in (BINARY, "") else TEXT),
+        "entry": row_of(key_of(first), item_of(first)),
+        "row_of_items": row_of(*(item_of(kind_of(each)) for each in operands)),
+        "geometry": TEXT,
         "unknown": "",
     }
-    result = SIGNATURES[name].result
-    return array_of(derived.get(item_of(result), item_of(result))) if is_array(result) else derived.get(result, result)
+    return re.sub(r"\w+", lambda word: derived.get(word[0], word[0]), SIGNATURES[name].result)
 
 
 def common_kind(operands: Sequence[exp.Expr]) -> str:
@@ -198,7 +213,8 @@ def infer_lambda_parameters(function: exp.Lambda) -> None:
         state = "" if kind_of(operands[1]) == LONG else kind_of(operands[1])
         kinds = [state, item_of(container)] if function.index == 2 else [kind_of(operands[2])]
     else:
-        kinds = [key_of(container), item_of(container)] if is_map(container) else [item_of(container)]
+        items = [item_of(kind_of(each)) for each in operands if each is not function]
+        kinds = [key_of(container), *items] if is_map(container) else items
     by_name = {each.name.lower(): kind for each, kind in zip(function.expressions, kinds, strict=False)}
     for name in function.this.find_all(exp.Identifier):
         if name.name.lower() in by_name and not isinstance(name.parent, exp.Column):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from shardmill.query.errors import SqlProblem
-from shardmill.query.sql.statement import call_name, is_aggregate, within_select
+from shardmill.query.sql.statement import UNIX_SECONDS, call_name, is_aggregate, within_select
 from shardmill.query.sql.trees import ExpansionLimit
 
 _SHIFT = "__shift__"
@@ -97,7 +97,7 @@ def _pair_buckets(select: exp.Select, call: exp.Expr, calls: Sequence[exp.Expr])
     if not group or len(group.expressions) != 1:
         raise SqlProblem("ts_compare needs GROUP BY on exactly one time column", call)
     key = group.expressions[0]
-    bucket = exp.Anonymous(this="to_seconds", expressions=[key.copy()]) + exp.column(_SHIFT)
+    bucket = exp.Anonymous(this=UNIX_SECONDS, expressions=[key.copy()]) + exp.column(_SHIFT)
     for index, item in enumerate(select.expressions):
         if isinstance(item, exp.Column):
             select.set("expressions", exp.alias_(item, item.name, quoted=True), index)

@@ -23,19 +23,29 @@ _MAX_ITEMS = 1000
 _MAX_SUBQUERIES = 200
 _MAX_TYPE_DEPTH = 8
 _TIME_UNIT = re.compile("(?i)(millisecond|second|minute|hour|day|week|month|quarter|year)s?")
+_KEYWORD_OPERANDS = {
+    **dict.fromkeys(("date_trunc", "date_add", "date_diff"), (0, _TIME_UNIT)),
+    "normalize": (1, re.compile("(?i)NFK?[CD]")),
+}
+"""For some functions, the place of an operand that may be a word without quotes, and those words."""
+_SESSION_SETTINGS = re.compile(r"(?i)(?:\s*set\s+session\s+\w+\s*=[^;]*;)+")
+"""These choose how the vendor's service runs a query, such as `parallel_sql`, and are skipped."""
+_COLUMNS_OF_ROWS = {"histogram_u": ("key", "count"), "numeric_histogram_u": ("bucket_avg", "count")}
+UNIX_SECONDS = "unix_seconds"
+"""A call that only rewrites make. It gives the Unix time of a time, number or text."""
 _T = TypeVar("_T")
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # sqlglot would log a warning for statements that we refuse.
 
 
 def _left_to_sqlglot(builders: Mapping[str, _T]) -> dict[str, _T]:
-    return {name: each for name, each in builders.items() if name.lower() not in {*SIGNATURES, *ALIASES}}
+    return {name: each for name, each in builders.items() if name.lower() not in {*SIGNATURES, *ALIASES, "search"}}
 
 
 class Parser(PrestoParser):
     """Leaves the functions of `signatures.py` as plain calls. Only `substring(s FROM 2)` needs sqlglot's grammar."""
 
-    FUNCTIONS = _left_to_sqlglot(PrestoParser.FUNCTIONS)
+    FUNCTIONS = _left_to_sqlglot(PrestoParser.FUNCTIONS) | {"YOW": exp.YearOfWeek.from_arg_list}
     FUNCTION_PARSERS = _left_to_sqlglot(PrestoParser.FUNCTION_PARSERS) | {
         "SUBSTRING": PrestoParser.FUNCTION_PARSERS["SUBSTRING"]
     }
@@ -45,13 +55,14 @@ def parse_select(sql: str, tables: TableNames | None = None) -> exp.Query:
     """In the result, every table is a target, and GROUP BY, HAVING and ORDER BY hold expressions instead of aliases."""
     tables = tables or TableNames()
     query, expansion = _one_query(sql, tables), ExpansionLimit()
-    _quote_time_units(query)
+    quote_keywords(query)
     _inline_named_queries(query, {}, expansion)
     for table in query.find_all(exp.Table):
         tables.resolve(table)
     for select in list(query.find_all(exp.Select, bfs=False))[::-1]:
         if not select.args.get("from_") and (select is query or select.find(exp.Column, exp.Star, exp.AggFunc)):
             select.set("from_", exp.From(this=exp.table_("log")))
+        _spread_histograms(select, expansion)
         _inline_aliases(select, expansion)
     if beyond := list(query.find_all(exp.Subquery, exp.Exists))[_MAX_SUBQUERIES:]:
         raise SqlProblem(f"a query has at most {_MAX_SUBQUERIES} subqueries", beyond[0])
@@ -95,7 +106,9 @@ def within_select(node: exp.Expr) -> list[exp.Expr]:
 def _one_query(sql: str, tables: TableNames) -> exp.Query:
     blanks = len(sql) - len(sql.lstrip())
     try:
-        _check_type_depth(tokens := tables.as_identifiers(Presto().tokenize(sql), sql))
+        start = settings.end() if (settings := _SESSION_SETTINGS.match(sql)) else 0
+        tokens = Presto().tokenize(re.sub(r"\S", " ", sql[:start]) + sql[start:])
+        _check_type_depth(tokens := tables.as_identifiers(tokens, sql))
         # The parser reads some nested forms twice at each level, and counts the nodes of every attempt.
         parsed = Parser(dialect=Presto(), max_nodes=2 * MAX_NODES).parse(tokens, sql)
     except TokenError:
@@ -129,14 +142,27 @@ def _one_query(sql: str, tables: TableNames) -> exp.Query:
     return query
 
 
-def _quote_time_units(query: exp.Query) -> None:
+def quote_keywords(query: exp.Expr) -> None:
     """Turn `day` in `date_trunc(day, t)` into a string. Read as a missing field, it would make every result NULL."""
     for node in list(query.find_all(exp.Anonymous)):
-        unit = (
-            next(iter(node.expressions), None) if call_name(node) in ("date_trunc", "date_add", "date_diff") else None
-        )
-        if isinstance(unit, exp.Column) and _TIME_UNIT.fullmatch(unit.sql()):
-            unit.replace(exp.Literal.string(unit.name))
+        if call_name(node) in _KEYWORD_OPERANDS:
+            place, keywords = _KEYWORD_OPERANDS[call_name(node)]
+            for word in node.expressions[place : place + 1]:
+                if isinstance(word, exp.Column) and keywords.fullmatch(word.sql()):
+                    word.replace(exp.Literal.string(word.name))
+
+
+def _spread_histograms(select: exp.Select, expansion: ExpansionLimit) -> None:
+    """Make two columns of each `histogram_u` or `numeric_histogram_u`, with a row for each entry of its map."""
+    items = []
+    for item in select.expressions:
+        if names := _COLUMNS_OF_ROWS.get(call_name(item.unalias())):
+            for half, name in zip(("map_keys", "map_values"), (item.alias or names[0], names[1]), strict=True):
+                array = exp.Anonymous(this=half, expressions=[expansion.copy(item.unalias())])
+                items.append(exp.alias_(exp.Explode(this=array), name, copy=False))
+        else:
+            items.append(item)
+    select.set("expressions", items)
 
 
 def _check_type_depth(tokens: Sequence[Token]) -> None:
