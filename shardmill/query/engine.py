@@ -275,4 +275,6 @@ def _cause(error: duckdb.Error | str) -> str:
         return required[1]
     if raised := re.search(r"while executing the UDF: \w+: (.*)", str(error)):
         return raised[1]
-    return re.sub(r"^[\w ]+ Error: |\. (You might need|Use TRY|Either add).*", "", str(error).splitlines()[0])
+    return re.sub(
+        r"^[\w ]+ Error: |\. (You might need|Use TRY|Either add).*| in expression .*", "", str(error).splitlines()[0]
+    )

@@ -73,6 +73,7 @@ CONTAINERS = {
     "array_sort(shuffle(sequence(1, 50))) = sequence(1, 50) and shuffle(sequence(1, 50)) <> sequence(1, 50)": True,
     "cosine_similarity(map(array['a', 'b'], array[3, 4]), map(array['a'], array[2.0]))": 0.6,
     "random(7, 8)": 7,
+    "array[2 < all (values 2, 3), 2 < some (values 2, 3), n = any (values (1), (5))]": [False, True, True],
 }
 TIMES_AND_UNITS = {
     "to_iso8601(from_unixtime(0, -3, -30))": "1969-12-31T20:30:00.000-03:30",
@@ -187,6 +188,8 @@ def test_calls_that_shape_the_rows_of_a_query(query, expected):
         ("normal_cdf(0, 0, 1)", "must be above 0"),
         ("w where search('a') or w > 1", "search.. belongs in the WHERE"),
         ("w where search('a and (')", "expected a search term"),
+        ("mobile_city(n)", "needs data that only the vendor has"),
+        ("step like \u2018v%\u2019", "column 22: write ' in place of \u2018"),
         ("python_ip_to_domain(n)", "there is no function"),
     ],
 )

@@ -71,6 +71,7 @@ def test_the_targets_own_name_means_what_log_means(folder, table):
         ("select name from all union all select ip from log where user = '9' order by 1", [("-",), ("ada",), ("bo",)]),
         ("select count(*), count(e.note) from log left join empty e using (user)", [(3, 0)]),
         ("select compare(n, 60) from (select count(*) as n from all)", [([2.0, 1.0, 2.0],)]),
+        ("select max(__time__) from log join all using (user)", [(NOON + 2,)]),
         ("select u.* from log join all u on ip = '10.0.0.1' and name = 'bo'", [(NOON, 8, "8", "bo")]),
     ],
 )

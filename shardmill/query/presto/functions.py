@@ -34,6 +34,8 @@ _EXTRACTED = {"bool": "BOOLEAN", "long": "BIGINT", "double": "DOUBLE"}
 def refuse_unknown_functions(query: exp.Expr) -> None:
     for node in query.find_all(exp.Anonymous, exp.AnonymousAggFunc):
         if (name := node.name.lower()) not in _OWN_NAMES:
+            if name.startswith(("security_check_", "mobile_")):
+                raise SqlProblem(f"'{node.name}' needs data that only the vendor has", node)
             known = sorted(FUNCTION_NAMES - {name})
             raise SqlProblem(f"there is no function '{node.name}'{suggestion(name, known)}", node)
 

@@ -21,6 +21,11 @@ def _bound(place: int, shapes: Any) -> Any:
     return shapely.bounds(shapes)[:, place]
 
 
+def _exterior_ring(shapes: Any) -> Any:
+    """Well-known binary has no rings, so the round trip makes each a line string."""
+    return shapely.from_wkb(shapely.to_wkb(shapely.get_exterior_ring(shapes)))
+
+
 _SAME_NAME = "area boundary centroid contains crosses difference disjoint distance envelope equals intersection"
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(shapely, name) for name in f"{_SAME_NAME} intersects length overlaps touches within".split()},
@@ -29,7 +34,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "point": shapely.points,
     "buffer": partial(shapely.buffer, quad_segs=_SEGMENTS_PER_QUARTER_CIRCLE),
     "symdifference": shapely.symmetric_difference,
-    "exteriorring": lambda shapes: shapely.boundary(shapely.polygons(shapely.get_exterior_ring(shapes))),
+    "exteriorring": _exterior_ring,
     "startpoint": partial(shapely.get_point, index=0),
     "endpoint": partial(shapely.get_point, index=-1),
     "relate": lambda *columns: list(map(shapely.relate_pattern, *columns)),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from shardmill.errors import suggestion
-from shardmill.logstore.layout import TEXT
+from shardmill.logstore.layout import TEXT, TIME
 from shardmill.query.errors import SqlProblem
 from shardmill.query.presto.casts import members_as_arrays
 from shardmill.query.presto.functions import as_call, with_presto_semantics
@@ -91,9 +91,7 @@ class Binder:
             case exp.Values():
                 self._expression(query, outer)
                 columns = zip(*(row.expressions for row in query.expressions), strict=False)
-                return Relation(
-                    [OutputColumn("", common_kind(cells)) for cells in columns] if query.alias_column_names else []
-                )
+                return Relation([OutputColumn("", common_kind(cells)) for cells in columns])
         raise SqlProblem("FROM takes a table, a subquery, unnest or VALUES", query)
 
     def _bind_set_operation(self, query: exp.SetOperation, outer: Sequence[Scope]) -> Relation:
@@ -208,6 +206,8 @@ class Binder:
         # A name is a missing field only if no table has it, not even one of an enclosing query.
         for may_be_missing, scope in product((bool(table), True), scopes):
             sources = {each: relation for each, relation in scope.items() if table in ("", each)}
+            if name == TIME and all(relation.targets for relation in sources.values()):
+                sources = dict(list(sources.items())[:1])  # Every target has this field, and the first one's is meant.
             if found := self._find(name, sources, may_be_missing):
                 # Qualify the column with its table, so that DuckDB cannot mistake it for an alias of the same name.
                 source = exp.to_identifier(next(iter(sources)), quoted=True) if len(sources) == 1 else None

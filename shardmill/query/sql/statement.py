@@ -2,34 +2,30 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping
 from typing import TypeVar
 
 from sqlglot import exp
 from sqlglot.dialects.presto import Presto
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.presto import PrestoParser
-from sqlglot.tokenizer_core import Token, TokenType
 
 from shardmill.query.errors import SqlProblem
 from shardmill.query.presto.signatures import AGGREGATES, ALIASES, SIGNATURES
 from shardmill.query.sql.tables import TableNames
+from shardmill.query.sql.tokens import tokenize
 from shardmill.query.sql.trees import MAX_NODES, ExpansionLimit
 
 DEFAULT_ROWS = 100
 MAX_ROWS = 1_000_000
 _MAX_ITEMS = 1000
 _MAX_SUBQUERIES = 200
-_MAX_TYPE_DEPTH = 8
 _TIME_UNIT = re.compile("(?i)(millisecond|second|minute|hour|day|week|month|quarter|year)s?")
 _KEYWORD_OPERANDS = {
     **dict.fromkeys(("date_trunc", "date_add", "date_diff"), (0, _TIME_UNIT)),
     "normalize": (1, re.compile("(?i)NFK?[CD]")),
 }
 """For some functions, the place of an operand that may be a word without quotes, and those words."""
-_SESSION_SETTINGS = re.compile(r"(?i)(?:\s*set\s+session\s+\w+\s*=[^;]*;)+")
-"""These choose how the vendor's service runs a query, such as `parallel_sql`, and are skipped."""
 _COLUMNS_OF_ROWS = {"histogram_u": ("key", "count"), "numeric_histogram_u": ("bucket_avg", "count")}
 UNIX_SECONDS = "unix_seconds"
 """A call that only rewrites make. It gives the Unix time of a time, number or text."""
@@ -106,9 +102,7 @@ def within_select(node: exp.Expr) -> list[exp.Expr]:
 def _one_query(sql: str, tables: TableNames) -> exp.Query:
     blanks = len(sql) - len(sql.lstrip())
     try:
-        start = settings.end() if (settings := _SESSION_SETTINGS.match(sql)) else 0
-        tokens = Presto().tokenize(re.sub(r"\S", " ", sql[:start]) + sql[start:])
-        _check_type_depth(tokens := tables.as_identifiers(tokens, sql))
+        tokens = tokenize(sql, tables)
         # The parser reads some nested forms twice at each level, and counts the nodes of every attempt.
         parsed = Parser(dialect=Presto(), max_nodes=2 * MAX_NODES).parse(tokens, sql)
     except TokenError:
@@ -163,22 +157,6 @@ def _spread_histograms(select: exp.Select, expansion: ExpansionLimit) -> None:
         else:
             items.append(item)
     select.set("expressions", items)
-
-
-def _check_type_depth(tokens: Sequence[Token]) -> None:
-    """Refuse deeply nested types before parsing.
-
-    sqlglot tries `row(` as a type and then as a call at every level, which takes exponential time. Its limit on nodes
-    does not stop that, because the failed attempts create none.
-    """
-    depths = [0]
-    for before, token in pairwise(tokens):
-        if token.token_type is TokenType.L_PAREN:
-            depths.append(depths[-1] + (before.token_type in Presto.parser_class.TYPE_TOKENS))
-            if depths[-1] > _MAX_TYPE_DEPTH:
-                raise SqlProblem(f"types and calls such as row( nest at most {_MAX_TYPE_DEPTH} deep", before.start)
-        elif token.token_type is TokenType.R_PAREN and depths[1:]:
-            depths.pop()
 
 
 def _problem_of(error: ParseError, sql: str) -> SqlProblem:
