@@ -159,6 +159,8 @@ class Producer:
         self._update_progress(view, batches, halted)
         backlog = self._planner.backlog
         self._sampler.observe(batches, backlog.waiting, self.progress.remaining_bytes, view.slots, backlog.outage)
+        if backlog.retained is not None:
+            self._sampler.note_retained(backlog.retained)
         return self._is_over(view, batches, halted)
 
     def _is_ours(self, state: OpenBatch) -> bool:

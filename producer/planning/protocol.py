@@ -23,6 +23,8 @@ class Backlog:
     """The sizes of last records that their writers have not finished, by shard name. `size` does not include them."""
     outage: str = ""
     """Why the source cannot be read for now. It begins with its kind, such as `Unauthorized:`."""
+    retained: int | None = None
+    """How many bytes of log the source keeps for the job, if it is one that does."""
 
 
 class Planner(Protocol):

@@ -30,6 +30,7 @@ from shardmill.sources.protocol import (
     Damaged,
     PartlyReadable,
     Reader,
+    Retaining,
     Source,
     UsesLedger,
     Withholding,
@@ -97,6 +98,7 @@ class SourcePlanner:
         self._failed_shard = ""
         self._acknowledge = reader.acknowledge if isinstance(reader, Acknowledging) and lane.name == LIVE else None
         self._unfinished = reader.unfinished if isinstance(reader, Withholding) else dict
+        self._retained = reader.retained_bytes if isinstance(reader, Retaining) else lambda: None
         self._partial_outage = reader.partial_outage if isinstance(reader, PartlyReadable) else None
         if isinstance(reader, UsesLedger):
             reader.use_ledger(self._ledger)
@@ -341,7 +343,7 @@ class SourcePlanner:
         backlog.unread = waiting.unread
         backlog.size = sum(waiting.unread.values()) + self._pending.size
         backlog.oldest = min(backlog.waiting.values(), default=None)
-        backlog.unfinished = self._unfinished()
+        backlog.unfinished, backlog.retained = self._unfinished(), self._retained()
         is_busy = self._opened or (self._view and self._view.batches)
         self._peak_backlog = max(self._peak_backlog, backlog.size) if backlog.size or is_busy else 0
         if backlog.oldest is None:

@@ -13,13 +13,14 @@ from shardmill.alerts.advice import advise, advise_on, advise_on_query, has_dead
 from shardmill.alerts.expressions import Row, parse_condition
 from shardmill.alerts.records import Labels
 from shardmill.alerts.rules import Rule, Severity
-from shardmill.core.messages import count_of, excerpt
+from shardmill.core.messages import count_of, excerpt, size_of
 from shardmill.core.settings import BadSetting
 from shardmill.ledger.alerts import Replays, read_replays
 from shardmill.ledger.history import DAY, MINUTE, added_up
 from shardmill.monitoring import FIGURES, ExceptionGroup, Monitor, Overview
 from shardmill.monitoring.exceptions import read_exceptions
 from shardmill.monitoring.formatting import amount_of, duration_of
+from shardmill.monitoring.retained_wal import measure_unattended_slots
 from shardmill.monitoring.series import value_during
 from shardmill.query.values import cell_text
 
@@ -78,6 +79,8 @@ class RuleChecker:
             return self._figure(rule, rule.figure)
         if rule.builtin in _COMPARED:
             return self._comparison(rule, str(rule.builtin))
+        if rule.builtin == "retained_wal":
+            return CheckResult(self._retained_wal(rule))
         built_in = {"latency": self._latency, "exceptions": self._exceptions, "liveness": self._liveness}
         return CheckResult(built_in[str(rule.builtin)](rule))
 
@@ -146,6 +149,18 @@ class RuleChecker:
             for who, (labels, away) in gone.items()
             if away >= GONE_SECONDS
         ]
+
+    def _retained_wal(self, rule: Rule) -> list[Finding]:
+        measure_unattended_slots(self._monitor)
+        if (size := self._monitor.status().retained_wal_bytes or 0) <= rule.threshold:
+            return []
+        title = f"PostgreSQL retains {size_of(size)} of WAL for this job, over {size_of(rule.threshold)}"
+        description = "The source's disk fills until the job has delivered it, or `shardmill delete` drops the slot."
+        if self._overview.state == "idle":
+            advice = "The job is not running. Run it, with `--follow` or more often."
+        else:
+            advice = self._advice(rule, "The job keeps up, so look for a long transaction in the source.")
+        return [_finding(rule, {}, [{"bytes": size}], title, description, advice)]
 
     def _comparison(self, rule: Rule, builtin: str) -> CheckResult:
         """Compare the window with a day and a week ago. It ends at a whole minute, so all three are equally long."""

@@ -44,7 +44,7 @@ def evaluate(
     """Check the rules that are due, or all if `forced`, and notify. Return the seconds until the next is due."""
     ledger, now = AlertLedger(monitor.client, monitor.job), monitor.now()
     stored, states, stored_silences, notices = ledger.read("rules", "states", "silences", "notices")
-    rules = {rule.name: rule for rule in effective_rules(stored)}
+    rules = {rule.name: rule for rule in effective_rules(stored, has_slot=monitor.has_slot())}
     silences = read_silences(stored_silences)
     for silence in silences:
         if silence.end <= now:

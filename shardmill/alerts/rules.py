@@ -17,7 +17,9 @@ METRICS = "metrics"
 _CRON_ALIASES = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 0 * * 1"}
 
 Severity = Literal["critical", "high", "medium", "low", "info"]
-Builtin = Literal["latency", "exceptions", "delivery_ratio", "source_count", "delivered_count", "liveness", "all"]
+Builtin = Literal[
+    "latency", "exceptions", "delivery_ratio", "source_count", "delivered_count", "liveness", "retained_wal", "all"
+]
 
 
 class Escalation(Settings, frozen=True):
@@ -37,7 +39,7 @@ class Rule(Settings, frozen=True, kw_only=True, omit_defaults=True):
     figure: str | None = None
     """A figure of the job, such as `total_p95`, which is computed over the window."""
     above: float | None = None
-    """The threshold of a figure, of `latency` (seconds), or of a day-and-week comparison (0.2 is 20%)."""
+    """The threshold of a figure, `latency` (seconds), `retained_wal` (bytes) or a comparison (0.2 is 20%)."""
     below: float | None = None
     """Fire when the figure is under this."""
     query: str | None = None
@@ -122,14 +124,19 @@ PRESETS: dict[str, dict[str, object]] = {
     "source_count": _COMPARISON,
     "delivered_count": _COMPARISON,
     "liveness": {"every": "10s"},
+    "retained_wal": {"above": 1 << 30, "every": "10s"},
 }
 BUILTINS = tuple(PRESETS)
 
 
-def with_builtins(rules: Sequence[Rule]) -> list[Rule]:
-    """Return the built-in rules that `rules` do not replace, followed by `rules`."""
+def with_builtins(rules: Sequence[Rule], *, has_slot: bool) -> list[Rule]:
+    """Return the built-in rules that `rules` do not replace, followed by `rules`.
+
+    Only a job that has a replication slot gets `retained_wal`.
+    """
     shared = next((rule for rule in rules if rule.builtin == "all"), Rule())
     taken = {rule.builtin for rule in rules} | {rule.name for rule in rules}
+    taken |= set() if has_slot else {"retained_wal"}
     defaults = [replace(shared, name=name, builtin=name) for name in BUILTINS if name not in taken]
     return defaults + [rule for rule in rules if rule.builtin != "all"]
 

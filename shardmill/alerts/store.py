@@ -36,7 +36,7 @@ class Alerts:
                 replace(rule, notify=list(map(self._redact, rule.notify))),
                 "file" if rule.name in in_file else "dashboard" if _SAVED + rule.name in stored else "builtin",
             )
-            for rule in effective_rules(stored)
+            for rule in effective_rules(stored, has_slot=self._monitor.has_slot())
         ]
 
     def save_rule(self, settings: Mapping[str, object] | Rule) -> None:
@@ -71,7 +71,7 @@ class Alerts:
         stored, states = self._ledger.read("rules", "states")
         silences, now = self.silences(), self._monitor.now()
         found = []
-        for rule in effective_rules(stored):
+        for rule in effective_rules(stored, has_slot=self._monitor.has_slot()):
             state = read_state(rule.name, states.get(rule.name, b""))
             alerts = [
                 replace(
@@ -143,10 +143,10 @@ def redact_url(url: str, secret: str) -> str:
     return f"{scheme[0] if scheme else 'url'}{HIDDEN}{digest}"
 
 
-def effective_rules(stored: Mapping[str, bytes]) -> list[Rule]:
+def effective_rules(stored: Mapping[str, bytes], *, has_slot: bool = True) -> list[Rule]:
     saved = (msgspec.json.decode(entry, type=Rule) for name, entry in sorted(stored.items()) if name != FILE_RULES)
     in_file = {rule.name: rule for rule in _file_rules(stored)}
-    return with_builtins([*in_file.values(), *(rule for rule in saved if rule.name not in in_file)])
+    return with_builtins([*in_file.values(), *(rule for rule in saved if rule.name not in in_file)], has_slot=has_slot)
 
 
 def read_state(name: str, stored: bytes) -> RuleState:

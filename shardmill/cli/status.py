@@ -12,6 +12,7 @@ from shardmill.ledger.history import HALF_HOUR, MINUTE
 from shardmill.ledger.job import JobLedger
 from shardmill.ledger.server.connection import Client
 from shardmill.monitoring import Backfill, Monitor, list_jobs
+from shardmill.monitoring.retained_wal import measure_unattended_slots
 
 _RATES = ("ingest", "deliver", "failed")
 _FIGURES = ("workers", "open_batches", "backlog_bytes", "lag_seconds", "freshness_seconds", "catch_up_seconds")
@@ -25,6 +26,7 @@ def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
             "state": "new",
             "advice": "",
             "backlog_is_known": False,
+            "retained_wal_bytes": None,
             "rates": dict.fromkeys(_RATES, 0),
             "latencies": {kind: metrics.percentiles({}, kind) for kind in ("system", "total")},
             **dict.fromkeys((*_FIGURES, "dead_letters"), 0),
@@ -34,6 +36,7 @@ def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
             },
         }
     monitor = Monitor(ledger.client, ledger.name)
+    measure_unattended_slots(monitor)
     present, totals = monitor.status(), monitor.counters()
     overview = monitor.overview(present)
     if isinstance(job, str):
@@ -48,6 +51,7 @@ def read_status(job: Job | str, ledger: JobLedger | None) -> dict[str, Any]:
         "latencies": overview.latencies,
         **{name: getattr(overview, name) for name in _FIGURES},
         "backlog_is_known": overview.backlog_is_known,
+        "retained_wal_bytes": overview.retained_wal_bytes,
         "dead_letters": dead_letters,
         "problems": overview.problems,
         "slow_targets": overview.slow_targets,

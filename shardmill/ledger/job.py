@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from shardmill.batch import Batch, Shard, unpack
+from shardmill.batch import LIVE, Batch, Shard, unpack
 from shardmill.core.dead_letters import DeadLetterBatch, DeadLetterStore
 from shardmill.errors import ShardmillError
 from shardmill.ledger.keys import FORMAT, JOBS, Keys
@@ -74,6 +74,11 @@ class JobLedger:
         """Each lane's last report, with `owned` for whether a producer has it now."""
         now, reports = server_time(self.client), self.lane_reports()
         return {name: msgspec.structs.asdict(each) | {"owned": each.is_owned(now)} for name, each in reports.items()}
+
+    def note_retained_bytes(self, size: int) -> None:
+        """Update the live lane's report while it has no producer."""
+        if self.client.exists(lane := self.keys.lane + LIVE):
+            self.client.hset(lane, "retained_bytes", size)
 
     def shards(self) -> list[Shard]:
         return [msgspec.msgpack.decode(shard, type=Shard) for shard in self.client.hvals(self.keys.shards)]

@@ -31,8 +31,8 @@ _PARTICULARS = re.compile(r"""(?<!target )(?<!\w)'[^']*'|"[^"]*"|\w*\d[\w.,]*"""
 Action = Literal["ingest", "transform", "deliver"]
 Latency = Literal["system", "total"]
 """The time until a record's commit: "system" counts from when it was planned, "total" from when it was first seen."""
-Peak = Literal["lag", "freshness", "backlog"]
-"""Figures of which each period keeps the highest value. Lag and freshness are in milliseconds, backlog in bytes."""
+Peak = Literal["lag", "freshness", "backlog", "retained_wal"]
+"""Figures of which each period keeps the highest value. Lag and freshness are in milliseconds, others in bytes."""
 
 
 class Incident(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,5 +1,6 @@
 """Records lag, backlog and ongoing outages at intervals, so that the graphs show a stall although nothing commits."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,6 +30,8 @@ class Sampler:
         self._waiting: dict[str, float] = {}
         self._alone_since: float | None = None
         self._trouble: tuple[float, str] | None = None
+        self._retained: int | None = None
+        self._retained_noted_at = -math.inf
 
     def report(self) -> dict[str, object]:
         """Return the values that go with the lane's lease. Monitoring works out the job's current state from them."""
@@ -38,6 +41,7 @@ class Sampler:
             "waiting": self._waiting,
             "trouble": self._trouble,
             "alone_since": self._alone_since,
+            **({} if self._retained is None else {"retained_bytes": self._retained}),
         }
 
     def observe(
@@ -63,6 +67,13 @@ class Sampler:
         if tick >= self._sample_at and (batches or oldest):
             self._sample_at = tick + _SAMPLE_SECONDS
             self._sample([state for state in batches if state.lane == self._lane.name], oldest, backlog, now)
+
+    def note_retained(self, size: int) -> None:
+        """For a source that keeps its log until the job has delivered it."""
+        self._retained = size
+        if time.monotonic() - self._retained_noted_at >= _SAMPLE_SECONDS:
+            self._retained_noted_at = time.monotonic()
+            self._record(Report(peaks={"retained_wal": size}))
 
     def note_trouble(self, message: str) -> None:
         """While the producer cannot read its source, or cannot go on at all."""

@@ -111,6 +111,8 @@ class LaneReport(msgspec.Struct, frozen=True):
     waiting: dict[str, float] = {}
     trouble: tuple[float, str] | None = None
     alone_since: float | None = None
+    retained_bytes: int | None = None
+    """How much log the source keeps for the job. None unless the source is one that does."""
 
     def is_owned(self, now: float) -> bool:
         """A lease that was renewed in the future dates from before the clock was stepped back, and has ended."""

@@ -35,6 +35,7 @@ FIGURES: dict[str, Figure] = {
     "delivery_ratio": Figure("Delivery ratio", "ratio"),
     "lag": Figure("Shard consumption latency", "seconds"),
     "backlog": Figure("Backlog", "bytes"),
+    "retained_wal": Figure("Retained WAL", "bytes"),
     "freshness": Figure("Data freshness", "seconds"),
     **{
         f"{kind}_p{rank}": Figure(f"{kind.title()} latency, p{rank}", "seconds")
@@ -121,6 +122,8 @@ class Overview(Struct, frozen=True):
     slow_targets: list[str]
     """The targets to which a write has been in progress for more than five seconds."""
     backfills: list[Backfill]
+    retained_wal_bytes: int | None = None
+    """How much log PostgreSQL keeps for the job's replication slot, if it has one."""
 
 
 class ShardFigures(Struct, frozen=True):
@@ -132,6 +135,8 @@ class ShardFigures(Struct, frozen=True):
     lag_seconds: float
     """The current lag. `backlog_bytes` is also current, while the other figures cover the range."""
     backlog_bytes: int
+    copy_progress: float | None = None
+    """For a table: how much of its copy has been delivered, from 0 to 1."""
 
 
 class Shards(Struct, frozen=True):

@@ -169,6 +169,11 @@ class JobStatus:
         return sum(host.backlog_bytes(LIVE) for host in self.hosts)
 
     @property
+    def retained_wal_bytes(self) -> int | None:
+        """None unless the job has a replication slot."""
+        return max((size for host in self.hosts if (size := host.live.retained_bytes) is not None), default=None)
+
+    @property
     def backlog_trend(self) -> float:
         return sum(host.live.trend for host in self.hosts if host.is_owned(host.live))
 

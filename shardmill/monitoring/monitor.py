@@ -89,7 +89,11 @@ class Monitor:
             problems=[each.message for live in (True, False) for each in status.outages(live=live)],
             slow_targets=status.slow_targets(),
             backfills=[backfill for host in status.hosts for backfill in host.backfills()],
+            retained_wal_bytes=status.retained_wal_bytes,
         )
+
+    def has_slot(self) -> bool:
+        return any(self.client.hexists(host.keys.lane + LIVE, "retained_bytes") for host in self.ledger.hosts())
 
     def _format(self) -> int:
         """The format of the newest release that has run the job."""

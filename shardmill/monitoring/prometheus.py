@@ -85,6 +85,8 @@ def _add_job(families: _Families, monitor: Monitor, status: JobStatus) -> None:
         families.add("counter", "warnings", "Events delivered with a warning.", job | {"warning": warning}, events)
     for name, meaning in _GAUGES.items():
         families.add("gauge", name, meaning, job, getattr(overview, name))
+    if (retained := overview.retained_wal_bytes) is not None:
+        families.add("gauge", "retained_wal_bytes", "Log that PostgreSQL keeps for the job's slot.", job, retained)
     for state in get_args(State):
         families.add("gauge", "job_state", "1 for the job's state.", job | {"state": state}, state == overview.state)
     latencies = monitor.history.latencies()

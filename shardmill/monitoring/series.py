@@ -77,6 +77,7 @@ def values_of(counts: Counter[str], seconds: float) -> Values:
         "lag": counts["max:lag"] / 1000,
         "freshness": counts["max:freshness"] / 1000,
         "backlog": counts["max:backlog"],
+        "retained_wal": counts.get("max:retained_wal"),
     }
 
 
@@ -116,6 +117,7 @@ def add_unrecorded_lag(
     if start <= status.now < end:
         found = {"lag": max(waited, status.lag_seconds), "freshness": status.freshness_seconds}
         found["backlog"] = status.backlog_bytes
+        found |= {} if status.retained_wal_bytes is None else {"retained_wal": status.retained_wal_bytes}
     for name, value in found.items():
         point[name] = max(point[name] or 0, round(value, 1))
 

@@ -29,7 +29,14 @@ def read_shards(history: History, status: JobStatus, start: float, end: float, l
                     total.lag = counts.lag
     rows = [
         ShardFigures(
-            name or OTHERS, each.ingest, each.failed, each.size, each.lag / 1000, lags.get(name, 0), backlogs[name]
+            name or OTHERS,
+            each.ingest,
+            each.failed,
+            each.size,
+            each.lag / 1000,
+            lags.get(name, 0),
+            backlogs[name],
+            status.copies.get(name),
         )
         for name, each in totals.items()
     ]

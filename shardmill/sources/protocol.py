@@ -157,7 +157,8 @@ class Acknowledging(Protocol):
 class Retaining(Protocol):
     """A reader whose store keeps its log until the job has delivered it."""
 
-    def retained_bytes(self) -> int: ...
+    def retained_bytes(self) -> int | None:
+        """Return None until the store has been asked."""
 
 
 @runtime_checkable
@@ -365,6 +366,10 @@ class Source(Settings, frozen=True, kw_only=True):
     def holdings(self, shards: Sequence[Shard]) -> list[str]:
         """Describe what the store keeps for a job that has these shards, such as a replication slot."""
         return []
+
+    def retained_bytes(self, shards: Sequence[Shard]) -> int:
+        """Ask the store what a `Retaining` reader would report."""
+        return 0
 
     def release(self, shards: Sequence[Shard]) -> None:
         """Remove those from the store, for `reset` and `delete`. It may be called again."""

@@ -34,7 +34,7 @@ def alerts(job: Path, as_json: bool, history: bool, silence: str | None, rule: s
     silence_seconds = None if silence is None else seconds(silence)
     loaded = load_job(job)
     with loaded.document.locating_errors():
-        rules = with_builtins(parse_rules(loaded.settings.alerts, loaded.settings.targets))
+        rules = with_builtins(parse_rules(loaded.settings.alerts, loaded.settings.targets), has_slot=False)
     with existing_ledger(loaded) as ledger:
         if ledger is None:
             if silence_seconds:

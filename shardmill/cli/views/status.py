@@ -78,6 +78,8 @@ def _lines(status: dict[str, Any]) -> list[str]:
         lines.append(f"Lag: {duration_of(status['lag_seconds'])}")
     if not status["backlog_is_known"] and status["state"] != "new":
         lines.append("What has arrived since the source was last checked is not known")
+    if status["retained_wal_bytes"] is not None:
+        lines.append(f"Retained WAL: {size_of(status['retained_wal_bytes'])}")
     if status["workers"]:
         lines.append(f"Worker processes: {status['workers']}")
     if status["dead_letters"]:
@@ -97,6 +99,12 @@ def _lines(status: dict[str, Any]) -> list[str]:
     return lines + _shard_lines(status["shards"])
 
 
+def _progress(shard: dict[str, Any]) -> str:
+    if "copy_progress" in shard:
+        return f"{math.floor(shard['copy_progress'] * 100)}% copied"
+    return f"delivered up to offset {shard['checkpoint']:,}"
+
+
 def _shard_lines(shards: list[dict[str, Any]]) -> list[str]:
     if not shards:
         return []
@@ -104,7 +112,7 @@ def _shard_lines(shards: list[dict[str, Any]]) -> list[str]:
     return [
         f"{count_of(len(shards), 'shard')}{', of which furthest behind' if len(shards) > len(shown) else ''}:",
         *(
-            f"  {printable(shard['name'])}: delivered up to offset {shard['checkpoint']:,}"
+            f"  {printable(shard['name'])}: {_progress(shard)}"
             + (f", {size_of(shard['backlog_bytes'])} waiting" if shard["backlog_bytes"] else "")
             + (f", {duration_of(shard['lag_seconds'])} behind" if shard["lag_seconds"] >= 1 else "")
             for shard in shown

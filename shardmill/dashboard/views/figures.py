@@ -54,7 +54,12 @@ _THROUGHPUT = {
 }
 
 
-def _graphs(throughput: str, *, has_catch_up: bool) -> dict[str, Graph]:
+_RETAINED_WAL = Graph(
+    "Retained WAL", "Log that PostgreSQL keeps for this job", {"retained_wal": ("retained", "warn")}, "retained_wal"
+)
+
+
+def _graphs(throughput: str, *, has_catch_up: bool, has_slot: bool) -> dict[str, Graph]:
     rates = {"ingest": ("ingest", "accent"), "deliver": ("deliver", "good"), "failed": ("failed", "bad")}
     rates |= {"catch_up": ("backfills", "violet")} if has_catch_up else {}
     throughput_lines = _THROUGHPUT[throughput]
@@ -76,7 +81,7 @@ def _graphs(throughput: str, *, has_catch_up: bool) -> dict[str, Graph]:
         "unsupported": Graph(
             "Unsupported events", "Undecodable, too large or refused", {"unsupported": ("events", "bad")}, "unsupported"
         ),
-    }
+    } | ({"retained_wal": _RETAINED_WAL} if has_slot else {})
 
 
 def home_page(context: RequestContext) -> Response:
@@ -98,7 +103,7 @@ def overview_page(context: RequestContext) -> Response:
         series = monitor.series(span.start, span.end)
     graphs, has_catch_up = [], any(series.values["catch_up"])
     empty_text = "Backfills and replays are not in this graph" if has_catch_up else Chart.empty_text
-    for id, graph in _graphs(throughput, has_catch_up=has_catch_up).items():
+    for id, graph in _graphs(throughput, has_catch_up=has_catch_up, has_slot=monitor.has_slot()).items():
         lines = [ChartSeries(name, series.values[figure], colour) for figure, (name, colour) in graph.lines.items()]
         unit = FIGURES[graph.alert_figure].unit
         chart = Chart(

@@ -44,7 +44,8 @@ class Follower:
         if not self._recorded or self._recorded[-1][:2] != place:
             self._recorded.append(_Recorded(*place, time.monotonic()))
 
-    def confirm(self, checkpoint: int, delay: float = _CONFIRM_SECONDS) -> None:
+    def confirm(self, checkpoint: int, *, at_once: bool = False) -> None:
+        delay = 0 if at_once else _CONFIRM_SECONDS
         self._checkpoint, recorded = checkpoint, self._recorded
         while recorded and recorded[0].cursor <= checkpoint and recorded[0].at + delay <= time.monotonic():
             self._confirmed = recorded.popleft().lsn
@@ -99,5 +100,5 @@ class Follower:
         self._stream = None
 
     def close(self) -> None:
-        self.confirm(self._checkpoint, delay=0)
+        self.confirm(self._checkpoint, at_once=True)
         self.stop()

@@ -220,8 +220,8 @@ class ChangesReader:
         self._checkpoints = checkpoints
         self._follower.confirm(checkpoints.get(SLOT, 0))
 
-    def retained_bytes(self) -> int:
-        return self._state.retained_bytes
+    def retained_bytes(self) -> int | None:
+        return self._state.retained_bytes if self._state.confirmed else None
 
     def partial_outage(self) -> str:
         waited = max(self._copier.waited_seconds, self._slot_request.waited_seconds if self._slot_request else 0)

@@ -121,6 +121,14 @@ class PostgresChanges(Source, frozen=True, kw_only=True):
             if shard.id == SLOT
         ]
 
+    def retained_bytes(self, shards: Sequence[Shard]) -> int:
+        url = self._url()
+        from shardmill.sources.postgres_changes import session, slot
+
+        with session.transaction(url) as connection:
+            states = [slot.read_state(connection, shard.name) for shard in shards if shard.id == SLOT]
+        return sum(state.retained_bytes for state in states if state)
+
     def release(self, shards: Sequence[Shard]) -> None:
         for shard in (shard for shard in shards if shard.id == SLOT):
             url = self._url()

@@ -1,4 +1,4 @@
-import uuid
+import zlib
 from dataclasses import replace
 
 import pytest
@@ -20,8 +20,10 @@ def make_shop(postgres, ledger, tmp_path):  # noqa: F811
     shops = []
 
     def make(options=""):
-        name = f"shop_{uuid.uuid4().hex[:8]}"
-        postgres.execute(f"CREATE DATABASE {name} {options}")
+        """Tests with the same options take turns in one database, since making and removing one is slow."""
+        name = f"shop_{zlib.crc32(options.encode())}"
+        if not postgres.execute(f"SELECT 1 FROM pg_database WHERE datname = '{name}'"):
+            postgres.execute(f"CREATE DATABASE {name} {options}")
         shops.append(Shop(replace(postgres, name=name), ledger.url, tmp_path))
         return shops[-1]
 

@@ -1,5 +1,6 @@
 """A database of a test's own, and jobs that capture its changes one step at a time."""
 
+import uuid
 from collections import Counter
 
 from shardmill.sources.postgres_changes import slot
@@ -46,7 +47,7 @@ class Shop:
         self.database, self._redis_url, self._folder = database, redis_url, folder
         self.connection = database.connect()
         self.connection.execute("SET client_encoding = UTF8")
-        self._jobs, self._seen = [], 0
+        self.name, self._jobs, self._seen = f"job_{uuid.uuid4().hex[:8]}", [], 0
 
     def execute(self, *statements):
         """Run each statement as a transaction, and return the rows of the last."""
@@ -68,7 +69,7 @@ class Shop:
         for job in self._jobs:
             job.close()
         section = self.source(*tables, **source or {})
-        self._jobs.append(SteppedJob(self._redis_url, self.database.name, self._folder, section, **options))
+        self._jobs.append(SteppedJob(self._redis_url, self.name, self._folder, section, **options))
         return self._jobs[-1]
 
     def run(self, *tables, **options):
@@ -95,4 +96,9 @@ class Shop:
             job.close()
         for name in self.slots:
             slot.drop(self.connection, name)
+        for (name,) in self.execute("SELECT quote_ident(pubname) FROM pg_publication"):
+            self.execute(f"DROP PUBLICATION {name}")
+        for (name,) in self.execute("SELECT quote_ident(nspname) FROM pg_namespace WHERE nspname !~ '^(pg_|inform)'"):
+            self.execute(f"DROP SCHEMA {name} CASCADE")
+        self.execute("CREATE SCHEMA public", f"ALTER DATABASE {self.database.name} RESET ALL")
         self.connection.close()
