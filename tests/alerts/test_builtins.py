@@ -28,7 +28,9 @@ def firing(recorded):
 
 def test_over_eight_days_only_a_real_change_is_notified_and_then_its_end(recorded, webhook):
     AlertLedger(recorded.client, "test").set_file_rules([{"builtin": "all", "notify": [webhook.url]}])
-    assert [state.name for state in Alerts(recorded.monitor).states()] == list(BUILTINS)
+    assert [state.name for state in Alerts(recorded.monitor).states()] == [
+        name for name in BUILTINS if name != "retained_wal"
+    ]
     for hour in range(8 * 24):
         usual = 1000 if 8 <= hour % 24 < 18 else 100
         # The second day's drop has no week to compare with.
