@@ -23,7 +23,7 @@ class Job(JobFile):
 
     @cached_property
     def loader(self) -> Loader:
-        return Loader(self.folder, self.settings.parameters)
+        return Loader(self.folder, self.settings.parameters, self.logstores)
 
     def read_spec(self) -> Spec:
         """Read the script as it is now, check it, and return all that a worker needs."""

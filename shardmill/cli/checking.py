@@ -24,7 +24,7 @@ from shardmill.job.state import read_state
 from shardmill.local.earlier_state import refuse_if_state_is_elsewhere
 from shardmill.lookups import Loader
 from shardmill.rules import compile_rules
-from shardmill.rules.runtime.resource_requests import FileRequest, ObjectRequest, Request, SqlRequest
+from shardmill.rules.runtime.resource_requests import FileRequest, LogstoreRequest, ObjectRequest, Request, SqlRequest
 from shardmill.rules.runtime.run import no_such_target
 from shardmill.sources.listening.source import Listener
 from sinks import build_targets
@@ -84,7 +84,7 @@ class _RecordingLoader(Loader):
     """Records a finding for each resource, so that one which cannot be loaded is not reported as a script error."""
 
     def __init__(self, job: Job) -> None:
-        super().__init__(job.folder, job.settings.parameters)
+        super().__init__(job.folder, job.settings.parameters, job.logstores)
         self.findings: dict[str, CheckFinding] = {}
 
     def fetch(self, request: Request) -> bytes:
@@ -105,6 +105,8 @@ def _resource_name(request: Request) -> str:
             return f"{name} in the bucket {bucket}"
         case SqlRequest(database=database, table=table):
             return f"{table or 'a query'} in the database {database}"
+        case LogstoreRequest(logstore=name):
+            return f"the logstore {name}"
     return "loaded"
 
 

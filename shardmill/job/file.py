@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -55,6 +55,8 @@ class JobSettings(Settings, frozen=True, kw_only=True):
     """The CPU time that the rules may spend on one event, with a second more for each MB of it."""
     parameters: dict[str, Any] = msgspec.field(default_factory=dict)
     """Values that the script reads with `res_local`, each as it is written."""
+    logstores: dict[str, str] = msgspec.field(default_factory=dict)
+    """The folder of each logstore that the script reads with `res_log_logstore_pull`, by the name that it uses."""
     ip_database: str | list[str] = msgspec.field(default_factory=list)
     """A file in MaxMind's format, or a list of them, in which the `ip_to_*` functions of queries look up addresses."""
     alerts: list[dict[str, Any]] = msgspec.field(default_factory=list)
@@ -71,6 +73,12 @@ class JobSettings(Settings, frozen=True, kw_only=True):
             raise BadSetting("a job needs at least one target", "targets")
         if not seconds(self.event_budget, "event_budget"):
             raise BadSetting("must be more than zero", "event_budget")
+
+
+class NamedLogstore(NamedTuple):
+    path: str
+    is_target: bool
+    """Whether the job writes it, and so may not have created it yet."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,16 @@ class JobFile:
     def rules_path(self) -> Path | None:
         """The script's path as messages show it: relative to the current directory, if the job file's is."""
         return resolve_path(self.settings.rules, self.document.path.parent) if self.settings.rules else None
+
+    @property
+    def logstores(self) -> dict[str, NamedLogstore]:
+        """The logstores that the script can name: the job's own targets, and those that `logstores` lists."""
+        own = {
+            name: NamedLogstore(target["path"], is_target=True)
+            for name, target in self.settings.targets.items()
+            if isinstance(target, dict) and target.get("type") == "logstore" and isinstance(target.get("path"), str)
+        }
+        return own | {name: NamedLogstore(path, is_target=False) for name, path in self.settings.logstores.items()}
 
     @property
     def own_files(self) -> frozenset[Path]:

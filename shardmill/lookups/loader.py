@@ -9,9 +9,10 @@ from typing import Protocol
 
 from shardmill.core.cpu_budget import off_budget
 from shardmill.errors import InvalidInput, Unavailable
+from shardmill.job.file import NamedLogstore
 from shardmill.job.snapshot import pack
 from shardmill.lookups.failures import reason
-from shardmill.rules.runtime.resource_requests import FileRequest, ObjectRequest, Request, SqlRequest
+from shardmill.rules.runtime.resource_requests import FileRequest, LogstoreRequest, ObjectRequest, Request, SqlRequest
 from shardmill.rules.runtime.resource_scope import parameter_text
 
 
@@ -56,8 +57,10 @@ class _Entry:
 class Loader:
     """Pass this to `compile_rules` as `resources`. One thread may refresh while another compiles."""
 
-    def __init__(self, job_folder: Path, parameters: Mapping[str, object]) -> None:
-        self._job_folder = job_folder
+    def __init__(
+        self, job_folder: Path, parameters: Mapping[str, object], logstores: Mapping[str, NamedLogstore] | None = None
+    ) -> None:
+        self._job_folder, self._logstores = job_folder, logstores or {}
         self._parameters = {name: parameter_text(value) for name, value in parameters.items()}
         self._fetched: dict[str, _Entry] = {}
         self._in_use: tuple[Mapping[str, str], Mapping[str, _Entry]] = ({}, {})
@@ -92,6 +95,10 @@ class Loader:
                 return S3Object(request)
             case SqlRequest():
                 return SqlTable(request, self._job_folder)
+            case LogstoreRequest():
+                from shardmill.lookups.logstore_table import LogstoreTable
+
+                return LogstoreTable(request, self._job_folder, self._logstores)
         raise TypeError(f"no fetcher for {type(request).__name__}")
 
     def compiled(self, parameters: Mapping[str, str], requests: Sequence[Request]) -> None:

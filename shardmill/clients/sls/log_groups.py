@@ -1,5 +1,6 @@
 """The protobuf messages in which the service takes and gives logs, and the fields that their parts are in an event."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -38,3 +39,21 @@ def message_classes(text: str = "string") -> Classes:
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return Classes(*(message_factory.GetMessageClass(pool.FindMessageTypeByName(n)) for n in ("Group", "GroupList")))
+
+
+def events_of(groups: Any) -> Iterator[dict[Any, Any]]:
+    for group in groups:
+        shared = {TIME: "", TOPIC: group.topic, SOURCE: group.source}
+        shared |= {TAG + text(tag.key): tag.value for tag in group.tags}
+        for log in group.logs:
+            event = shared.copy()
+            if nanoseconds := log.time_ns:
+                event[NANOSECONDS] = str(nanoseconds)
+            for pair in log.contents:
+                event[pair.key] = pair.value
+            event[TIME] = str(log.time)
+            yield event
+
+
+def text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode(errors="surrogateescape")

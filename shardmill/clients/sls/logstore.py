@@ -8,7 +8,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.utils import formatdate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
@@ -16,6 +16,7 @@ import msgspec
 from shardmill.clients.failures import Kind, needs_extra, outage
 from shardmill.clients.http import Connections, NoResponse, Response, is_address
 from shardmill.clients.retries import Busy, Retries
+from shardmill.clients.sls.log_groups import message_classes
 from shardmill.core.settings import BadSetting, Inline
 from shardmill.core.variables import expand
 from shardmill.errors import MissingDependency, Unavailable
@@ -142,6 +143,18 @@ class Logstore:
                 data = self._lz4.decompress(data, uncompressed_size=size)
             last = headers.get("x-log-read-last-cursor", "")
             return Pulled(data if size > 0 else b"", int(last) + 1 if last.isdigit() else following, following)
+
+    def groups_in(self, data: bytes) -> tuple[Any, bool]:
+        """Return the groups of a pull, and whether all their keys and values are UTF-8."""
+        as_text, as_bytes = message_classes().group_list, message_classes("bytes").group_list
+        from google.protobuf.message import DecodeError
+
+        for kind in (as_text, as_bytes):
+            try:
+                return kind.FromString(data).groups, kind is as_text
+            except DecodeError:
+                continue
+        raise self.failure("Unavailable", "the response is not a list of log groups")
 
     def put(self, group: bytes) -> None:
         """Write one encoded log group to whichever shard the service chooses."""

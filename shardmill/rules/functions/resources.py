@@ -7,7 +7,7 @@ from typing import Annotated, TypeAlias, cast, get_args
 
 from shardmill.rules.functions.tables import Renamings
 from shardmill.rules.parameters import Number, Prepare, Resources, Text
-from shardmill.rules.registry import Example, expression, refuse, statement
+from shardmill.rules.registry import Example, expression, statement
 from shardmill.rules.runtime.resource_requests import Content, FileRequest, Format, ObjectRequest, Schedule, SqlRequest
 from shardmill.rules.runtime.resource_scope import argument_text, parameter_text
 from shardmill.rules.runtime.tables import Table
@@ -18,11 +18,6 @@ Argument: TypeAlias = Annotated[str, Prepare(argument_text)]
 """Text that may have `${NAME}` in it."""
 
 _FORMATS_BY_SUFFIX = {".csv": "csv", ".tsv": "csv", ".psv": "csv", ".json": "json", ".mmdb": "binary"}
-
-refuse(
-    "res_log_logstore_pull",
-    "it needs the vendor's Log Service; export the rows and use res_file, res_oss_file or res_rds_mysql",
-)
 
 
 @expression(Example('res_local("region", default="eu")', {}, "eu"))
@@ -72,7 +67,7 @@ def _value(data: bytes, content: Content, ignores_case: bool = True) -> object:
     return data.decode() if content.format == "text" else data
 
 
-def _schedule(interval: float, first_back_off: float, longest_back_off: float) -> Schedule:
+def schedule_of(interval: float, first_back_off: float, longest_back_off: float) -> Schedule:
     if not all(seconds >= 0 for seconds in (interval, first_back_off, longest_back_off)):
         raise ValueError("intervals and back-offs must be 0 seconds or more")
     return Schedule(interval, first_back_off, longest_back_off)
@@ -136,7 +131,7 @@ def res_oss_file(
     if decompress and decompress.lower() != "gzip":
         raise ValueError(f'decompress must be "gzip" or None, not {brief(decompress)}')
     content = _content(format, encoding, error, bool(decompress))
-    schedule = _schedule(change_detect_interval, base_retry_back_off, max_retry_back_off)
+    schedule = schedule_of(change_detect_interval, base_retry_back_off, max_retry_back_off)
     secrets = (resources.secret(ak_id), resources.secret(ak_key))
     return _value(resources.fetch(ObjectRequest(schedule, secrets, endpoint, bucket, file, region, content)), content)
 
@@ -150,7 +145,7 @@ def _row_filter(value: object) -> str | None:
     return query
 
 
-_RowFilter: TypeAlias = Annotated[str | None, Prepare(_row_filter)]
+RowFilter: TypeAlias = Annotated[str | None, Prepare(_row_filter)]
 
 
 @expression(
@@ -170,8 +165,8 @@ def res_rds_mysql(
     table: Argument | None = None,
     sql: Argument | None = None,
     fields: Renamings | None = None,
-    fetch_include_data: _RowFilter = None,
-    fetch_exclude_data: _RowFilter = None,
+    fetch_include_data: RowFilter = None,
+    fetch_exclude_data: RowFilter = None,
     refresh_interval: Number = 0,
     base_retry_back_off: Number = 1,
     max_retry_back_off: Number = 60,
@@ -194,7 +189,7 @@ def res_rds_mysql(
     if not (table or sql):
         raise ValueError("give either table or sql")
     request = SqlRequest(
-        _schedule(refresh_interval, base_retry_back_off, max_retry_back_off),
+        schedule_of(refresh_interval, base_retry_back_off, max_retry_back_off),
         (resources.secret(password),),
         connector=connector,
         address=address,

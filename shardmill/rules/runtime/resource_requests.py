@@ -1,4 +1,4 @@
-"""The files, objects and SQL tables that a script asks for. Texts are as it wrote them, with `${NAME}` unresolved."""
+"""The files, objects and tables that a script asks for. Texts are as it wrote them, with `${NAME}` unresolved."""
 
 import hashlib
 from dataclasses import dataclass, field, fields
@@ -72,3 +72,20 @@ class SqlRequest(Request):
     deleted_flag: str | None
     uses_tls: bool
     authority_file: str | None
+
+
+@dataclass(frozen=True)
+class LogstoreRequest(Request):
+    endpoint: str
+    project: str
+    logstore: str
+    columns: tuple[tuple[str, str], ...]
+    """Each field with the name of its column."""
+    start: str
+    end: str
+    """A time, `begin` or `end`."""
+    include: str | None
+    exclude: str | None
+    keys: tuple[str, ...]
+    upsert: str | None
+    delete: str | None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from shardmill.clients.sls.log_groups import NANOSECONDS, SOURCE, TAG, TIME, TOPIC, message_classes
+from shardmill.clients.sls.log_groups import TIME, events_of, text
 from shardmill.clients.sls.logstore import MAX_PULLED_GROUPS, Logstore, Refused
 from shardmill.core.events import encode_lines
 from shardmill.sources.message_format import Messages, encode_keeping_bad_bytes
@@ -61,7 +61,7 @@ def _pull(logstore: Logstore, shard: int, start: int, end: int, count: int) -> B
         if refusal.code == "InvalidCursor" and (lost := _expired(logstore, shard, start, end)):
             return Block(Messages(), start + lost, lost)
         raise
-    groups, is_text = _parse(logstore, pulled.data)
+    groups, is_text = logstore.groups_in(pulled.data)
     first = pulled.end - len(groups) if groups else end
     lost = _expired(logstore, shard, start, min(first, end)) if first > start else 0
     if first < start or (reached := min(end, max(pulled.next, start + lost))) <= start:
@@ -73,47 +73,16 @@ def _expired(logstore: Logstore, shard: int, start: int, end: int) -> int:
     return max(0, min(end, logstore.cursor(shard, "begin")) - start)
 
 
-def _parse(logstore: Logstore, data: bytes) -> tuple[Any, bool]:
-    """Return the groups, and whether all their keys and values are UTF-8."""
-    as_text, as_bytes = message_classes().group_list, message_classes("bytes").group_list
-    from google.protobuf.message import DecodeError
-
-    for kind in (as_text, as_bytes):
-        try:
-            return kind.FromString(data).groups, kind is as_text
-        except DecodeError:
-            continue
-    raise logstore.failure("Unavailable", "the response is not a list of log groups")
-
-
 def _messages_of(groups: Any, first: int, *, is_text: bool) -> Messages:
     messages = Messages()
     for position, group in enumerate(groups, first):
         messages.positions += [position] * len(group.logs)
-    events = _events_of(groups)
+    events = events_of(groups)
     while some := list(islice(events, _ENCODED_AT_ONCE)):
         messages.times += [int(event[TIME]) * 1000 for event in some]
         messages.values += encode_lines(some).split(b"\n")[:-1] if is_text else map(_encode_with_bytes, some)
     return messages
 
 
-def _events_of(groups: Any) -> Iterator[dict[Any, Any]]:
-    for group in groups:
-        shared = {TIME: "", TOPIC: group.topic, SOURCE: group.source}
-        shared |= {TAG + _text(tag.key): tag.value for tag in group.tags}
-        for log in group.logs:
-            event = shared.copy()
-            if nanoseconds := log.time_ns:
-                event[NANOSECONDS] = str(nanoseconds)
-            for pair in log.contents:
-                event[pair.key] = pair.value
-            event[TIME] = str(log.time)
-            yield event
-
-
-def _text(value: str | bytes) -> str:
-    return value if isinstance(value, str) else value.decode(errors="surrogateescape")
-
-
 def _encode_with_bytes(event: dict[Any, Any]) -> bytes:
-    return encode_keeping_bad_bytes({_text(name): _text(value) for name, value in event.items()})
+    return encode_keeping_bad_bytes({text(name): text(value) for name, value in event.items()})
