@@ -107,22 +107,31 @@ class Run:
         with self._executed_pipeline(spl) as (cursor, translation, catalog):
             types = [str(each[1]) for each in cursor.description]
             found = self._fetch(cursor)
-        records = translation.records(found[: translation.most], types)
-        lines = list(map(msgspec.json.encode, records)) if translation.event_columns else None
-        columns, table = as_table(records if lines is None else list(map(_decode_event, lines)), translation.names)
-        return Result(columns, table, len(found) > len(table), lines, list(catalog.unknown.values()))
+        lines = list(map(msgspec.json.encode, translation.records(found[: translation.most], types)))
+        columns, table = as_table(list(map(_decode_event, lines)), translation.names)
+        events = lines if translation.event_columns else None
+        return Result(columns, table, len(found) > len(table), events, list(catalog.unknown.values()))
 
     @contextmanager
     def _executed_pipeline(self, spl: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, "Translation", Catalog]]:
-        from shardmill.query.spl.pipeline import possible_fields, translate
+        from shardmill.query.spl.pipeline import possible_fields
 
         names, scan = {*names_in(self._search), *possible_fields(spl)}, self._scan([0])
         with locked_database(scan.files, self._zone, self._limits) as database:
             catalog = self._catalog(database, scan, self._time_filter(scan, [0]), names)
-            select = partial(self._select_events, catalog, shift=0)
-            translation = translate(spl, database, catalog, select, self._limits.rows)
-            define_functions(database, translation.sql, self._job.ip_databases)
-            yield database.execute(translation.sql), translation, catalog
+            translation, sql = self._translated_pipeline(spl, database, catalog)
+            define_functions(database, sql, self._job.ip_databases)
+            yield database.execute(sql), translation, catalog
+
+    def _translated_pipeline(
+        self, spl: str, database: duckdb.DuckDBPyConnection, catalog: Catalog
+    ) -> tuple["Translation", str]:
+        from shardmill.query.spl.pipeline import translate
+
+        translation = translate(
+            spl, database, catalog, partial(self._select_events, catalog, shift=0), self._limits.rows
+        )
+        return translation, translation.sql
 
     def select(self, sql: str) -> Result:
         query = parse_select(sql, TableNames(self._job.name, list(self._job.others)))

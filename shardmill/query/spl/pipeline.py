@@ -12,8 +12,8 @@ from shardmill.query.errors import SqlProblem
 from shardmill.query.spl import extractors
 from shardmill.query.spl.fields import Fields
 from shardmill.query.spl.output import Output, listed_names
-from shardmill.query.spl.relation import Column, Relation
-from shardmill.query.spl.stats import Stats
+from shardmill.query.spl.relation import Column, Relation, order_by
+from shardmill.query.spl.stats import Rewrite, Stats
 from shardmill.query.spl.translation import Translation
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.sql.statement import MAX_ROWS
@@ -53,20 +53,34 @@ def translate(
     catalog: Catalog,
     select: Callable[[Sequence[str]], str],
     default_rows: int | None,
+    make_repeatable: Rewrite | None = None,
 ) -> Translation:
-    """`select` returns the SELECT of some items from the events that pass the search. Raises `SqlProblem`."""
+    """`select` returns the SELECT of some items from the events that pass the search. Raises `SqlProblem`.
+
+    For a result that must be the same in every run, `make_repeatable` is applied to each aggregate, and the events of
+    one second are ordered by their fields.
+    """
     with _located(text):
-        return _Translator(Tokens(text), database, catalog, Relation(select)).translate(default_rows)
+        return _Translator(Tokens(text), database, catalog, Relation(select), make_repeatable).translate(default_rows)
 
 
 class _Translator:
-    def __init__(self, tokens: Tokens, database: duckdb.DuckDBPyConnection, catalog: Catalog, events: Relation) -> None:
+    def __init__(
+        self,
+        tokens: Tokens,
+        database: duckdb.DuckDBPyConnection,
+        catalog: Catalog,
+        events: Relation,
+        make_repeatable: Rewrite | None,
+    ) -> None:
         self._tokens, self._catalog, self._events = tokens, catalog, events
         self._extractors = extractors.Extractors(database)
         self._pipeline = Pipeline(Binder("query", shortcuts=False))
         self._fields = Fields(events, self._stored_field, catalog, self._extractors)
         self._groups: dict[str, Column] | None = None
         self._order = [f"{events.read(catalog.scan.time)} DESC"]
+        self._order += map(events.read, catalog.scan.event_columns) if make_repeatable else ()
+        self._make_repeatable = make_repeatable
         self._is_limited = False
         self._own = {"stats": self._stats, "sort": self._sort, "limit": self._limit}
 
@@ -86,9 +100,9 @@ class _Translator:
         event_columns = list(map(self._events.read, self._catalog.scan.event_columns)) if groups is None else []
         group_columns = {name: column.name for name, column in (groups or {}).items()}
         columns = list(dict.fromkeys([*event_columns, *group_columns.values(), *output.columns]))
-        sql = f"SELECT {', '.join(columns)} FROM ({fields.relation.sql()}) {self._order_clause()}"
         names = listed_names(None if groups is None else list(groups), fields.effects)
-        return Translation(sql, self._catalog.scan, columns, event_columns, group_columns, output, names or [], most)
+        body, scan = fields.relation.sql(), self._catalog.scan
+        return Translation(body, self._order, scan, columns, event_columns, group_columns, output, names or [], most)
 
     def _stored_field(self, name: str) -> Column | None:
         if name == TIME:
@@ -142,7 +156,7 @@ class _Translator:
                 fields.check_exists(kept or (), place)
 
     def _stats(self, keyword: Token) -> None:
-        stats = Stats(self._tokens, self._pipeline, self._fields, self._catalog)
+        stats = Stats(self._tokens, self._pipeline, self._fields, self._catalog, self._make_repeatable)
         typed = {
             name: Value(plan.Variable(), each.type) for name, each in stats.columns.items() if each.type != VARCHAR
         }
@@ -183,7 +197,4 @@ class _Translator:
         return int(token.text)
 
     def _keep_first(self, rows: int, skipped: int = 0) -> None:
-        self._fields.relation.restrict(f"{self._order_clause()} LIMIT {rows} OFFSET {skipped}")
-
-    def _order_clause(self) -> str:
-        return f"ORDER BY {', '.join(self._order)}" if self._order else ""
+        self._fields.relation.restrict(f"{order_by(self._order)} LIMIT {rows} OFFSET {skipped}")

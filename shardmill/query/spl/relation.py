@@ -81,3 +81,7 @@ class Relation:
         if len(self._layers) == _MAX_LAYERS:
             raise ValueError(f"a pipeline has at most {_MAX_LAYERS} conditions and computed or extracted fields")
         self._layers.append((items, clauses))
+
+
+def order_by(terms: Sequence[str]) -> str:
+    return f"ORDER BY {', '.join(terms)}" if terms else ""

@@ -1,5 +1,6 @@
 """The instruction `stats`, which replaces the rows with one for each group."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from sqlglot import exp
@@ -26,6 +27,8 @@ from shardmill.rules.spl.stages import Pipeline
 from shardmill.rules.spl.syntax import Call, Term
 from shardmill.rules.spl.tokens import ScriptError, Token, Tokens
 
+Rewrite = Callable[[exp.Expr], None]
+"""Changes the SQL of an aggregate in place."""
 _TYPES = {TEXT: sql_types.VARCHAR, LONG: sql_types.BIGINT, kinds.BINARY: sql_types.VARBINARY}
 _TYPES |= {kind: Type(kind) for kind in (DOUBLE, kinds.BOOLEAN, kinds.DATE, kinds.JSON)}
 _EXACT_NUMBERS = (("sum", 0), ("approx_percentile", 0), ("min_by", 1), ("max_by", 1))
@@ -33,9 +36,11 @@ _EXACT_NUMBERS = (("sum", 0), ("approx_percentile", 0), ("min_by", 1), ("max_by"
 
 
 class Stats:
-    def __init__(self, tokens: Tokens, pipeline: Pipeline, fields: Fields, catalog: Catalog) -> None:
+    def __init__(
+        self, tokens: Tokens, pipeline: Pipeline, fields: Fields, catalog: Catalog, rewrite: Rewrite | None
+    ) -> None:
         """Read the instruction's arguments. `pipeline` and `fields` are those of the rows before it."""
-        self._pipeline, self._fields, self._catalog = pipeline, fields, catalog
+        self._pipeline, self._fields, self._catalog, self._rewrite = pipeline, fields, catalog, rewrite
         assignments = tokens.listed(lambda: read_assignment(tokens))
         self.keys = tokens.listed(tokens.name) if tokens.accept("by") else []
         tokens.check_end_of_stage()
@@ -90,6 +95,8 @@ class Stats:
             if not is_aggregate(node):
                 raise SqlProblem("it is neither an aggregate nor a function of SPL")
             bound = expressions.bind(node, operands, self._catalog)
+            if self._rewrite:
+                self._rewrite(bound)
             kind = kinds.kind_of(bound) or (kinds.BOOLEAN if name in ("bool_and", "bool_or", "every") else "")
             return Column(self.relation.read(to_sql(bound)), _type(kind, call.token), kind)
         except SqlProblem as problem:

@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 from shardmill.core.events import decode_event
 from shardmill.query.rows import Scan
 from shardmill.query.spl.output import Output
+from shardmill.query.spl.relation import order_by
 from shardmill.query.values import plain_rows
 
 
 class Translation(NamedTuple):
-    sql: str
+    body: str
+    """A SELECT of the result's rows in any order, with more columns than are needed."""
+    order: list[str]
+    """The terms of ORDER BY."""
     scan: Scan
     columns: list[str]
-    """The names of the SQL's columns."""
+    """The columns that `records` needs."""
     event_columns: list[str]
     """The columns from which the scan rebuilds a row's event. There are none after `stats`."""
     group_columns: dict[str, str]
@@ -23,6 +27,10 @@ class Translation(NamedTuple):
     """The result's fields, as far as the query lists them."""
     most: int | None
     """The default limit on rows, if it applies. The SQL gives one more, to show whether any were left out."""
+
+    @property
+    def sql(self) -> str:
+        return f"SELECT {', '.join(self.columns)} FROM ({self.body}) {order_by(self.order)}"
 
     def records(self, found: list[Sequence[Any]], types: Sequence[str]) -> list[dict[str, Any]]:
         """Return the fields of each row. Those of a stored event that no instruction has set are undecoded JSON."""

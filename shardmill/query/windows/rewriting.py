@@ -36,7 +36,7 @@ def can_be_shared(query: exp.Query) -> bool:
     )
 
 
-def make_percentiles_exact(query: exp.Query) -> None:
+def make_percentiles_exact(query: exp.Expr) -> None:
     """An estimate depends on the order of arrival, and takes 12 KB for each group, which DuckDB does not limit."""
     for node in query.find_all(exp.Anonymous):
         if call_name(node) == "approx_quantile":

@@ -10,10 +10,11 @@ from sqlglot import exp
 
 from shardmill.errors import InvalidInput, Unavailable
 from shardmill.query.database import Limits, locked_database
-from shardmill.query.engine import ALL_TIME, Result, Run, locating_errors
+from shardmill.query.engine import ALL_TIME, Result, Run, locating_errors, run_query
 from shardmill.query.errors import BadQuery, OverLimit
-from shardmill.query.rows import Range
+from shardmill.query.rows import NO_ROWS, Range
 from shardmill.query.search import parse_search
+from shardmill.query.spl import is_pipeline
 from shardmill.query.stores import PartRows
 from shardmill.query.windows.rewriting import parse
 from shardmill.query.windows.shared_run import MOST_EVENTS, CannotShare, SharedRun, WindowRows
@@ -43,8 +44,11 @@ def check_query(query: WindowQuery, sample: PartRows) -> None:
     search, sql_at = parse_search(query.text)
     if sql_at is None:
         raise BadQuery(
-            "a rollup needs SQL after the search, as in: * | select count(*) as n", query.text, len(query.text)
+            "a rollup needs SQL or SPL after the search, as in: * | select count(*) as n", query.text, len(query.text)
         )
+    if is_pipeline(query.text[sql_at:]):
+        run_query(query.text, query.on(NO_ROWS), zone=query.zone)  # No type in SPL depends on the events.
+        return
     run = _Describing(search, query.on(sample), ALL_TIME, query.zone, replace(Limits(), rows=None))
     with locating_errors(query.text, sql_at, run):
         run.select(query.text[sql_at:])
@@ -113,6 +117,11 @@ def _rows_alone(query: WindowQuery, store: PartRows, windows: Sequence[Window], 
 
 def _rows(query: WindowQuery, store: PartRows, windows: Sequence[Window], limits: Limits) -> Iterator[WindowRows]:
     search, sql_at = parse_search(query.text)
-    run = SharedRun(search, query, store, windows, limits)
+    kind = SharedRun
+    if is_pipeline(query.text[sql_at:]):
+        from shardmill.query.spl.windows import SharedPipelineRun
+
+        kind = SharedPipelineRun
+    run = kind(search, query, store, windows, limits)
     with locating_errors(query.text, sql_at, run):
         yield from run.window_rows(query.text[sql_at:])
