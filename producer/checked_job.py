@@ -27,11 +27,13 @@ class CheckedJob:
         """The job's own setting, or else the longest that one of its targets prefers."""
         if (written := self.job.settings.batch.max_wait) is not None:
             return seconds(written)
+        if self.job.source.revises:  # A window has gathered its events already.
+            return 0
         return max(target.default_max_wait for target in self.targets.values())
 
     @property
     def min_interval(self) -> float:
-        if self.job.settings.batch.max_wait is not None:
+        if self.job.settings.batch.max_wait is not None or self.job.source.revises:
             return 0
         return max(target.default_min_interval for target in self.targets.values())
 

@@ -94,9 +94,8 @@ class BatchSummary:
                 chunks = [*chunks, chunk]
         bytes_written = sum(written.size for written in done.values())
         now, report = time.time(), self._report
-        sizes = [
-            results[index].size if index in results else each.size for index, each in enumerate(self._batch.pieces)
-        ]
+        measured = {} if self._work.source.revises else results  # A rollup has read its events, and not its rows.
+        sizes = [measured.get(index, each).size for index, each in enumerate(self._batch.pieces)]
         report.counts.update(
             batches=1, bytes_read=sum(sizes), bytes_written=bytes_written, busy_ms=round(seconds * 1000)
         )

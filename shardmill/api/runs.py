@@ -106,6 +106,9 @@ def run_backfill(
     window = moment(start, zone), moment(end, zone)
     if window[0] >= window[1]:
         raise InvalidInput(f"--from {start} is not before --to {end}")
+    if replaces and job.source.revises:
+        _refuse_targets_that_keep_revisions(checked)
+        again, replaces = True, False
     run = _Run(checked, PoolSize.parse(workers), report, prefer_running_workers=workers is None, again=again)
     run.throttle = Throttle(rate) if rate else None
     checked.check_source(checked.reading(LIVE, follow=False))
@@ -117,10 +120,20 @@ def run_backfill(
         lane = Lane(ledger, backfill_lane(ledger, claim, again=again), claim)
         before = Counter(lane.poll().counts if ledger.lanes().get(lane.name, {}).get("finished") else {})
         counts = run.read_source(server, lane).counts
-    if not counts["ingest"] and (before["deliver"] or before["dropped"] or (before + counts)["already_taken"]):
+    was_delivered = before["deliver"] or before["dropped"] or (before + counts)["already_taken"]
+    if not counts["batches"] and not again:
+        was_delivered = was_delivered or job.source.has_planned(lane.shards, window)
+    if not counts["ingest"] and was_delivered:
         raise InvalidInput("this range has been delivered already; add --again to deliver it a second time")
     if counts["already_taken"]:
         say(f"left out {count_of(counts['already_taken'], 'record')} delivered before; --again would include them")
+
+
+def _refuse_targets_that_keep_revisions(checked: CheckedJob) -> None:
+    """A rollup replaces a range by giving its windows their next revision."""
+    for name, target in checked.targets.items():
+        if not target.keeps_latest_revision:
+            raise InvalidInput(f"the target '{name}' keeps every revision of a window; use --again to add the next")
 
 
 def _replace(run: "_Run", server: RedisServer, ledger: JobLedger, claim: Claim) -> None:

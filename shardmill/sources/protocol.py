@@ -345,6 +345,10 @@ class Source(Settings, frozen=True, kw_only=True):
         """
         return data if self.format == "jsonl" and self.record_encoding == "utf-8" else None
 
+    def has_planned(self, shards: Mapping[str, Shard], window: tuple[float, float]) -> bool:
+        """Whether the shards' marks show that some of a time range has been delivered, although no record was read."""
+        return False
+
     def removals_end(self, job_folder: Path) -> int:
         """The position before which single records may have been removed from between others, as by compaction."""
         return 0

@@ -4,6 +4,7 @@ python -m tests.faults.harness --mode follow [--workload archives] [--target red
 python -m tests.faults.harness --mode follow --workload stream --changes
 python -m tests.faults.harness --faults 2000 --mode storm [--workload references]
 python -m tests.faults.harness --faults 200 --mode senders --workload forward
+python -m tests.faults.harness --mode follow --rollup
 """
 
 import argparse
@@ -18,6 +19,7 @@ from pathlib import Path
 from tests.faults.changes import ENDINGS, WORKER_STEPS, change_between_attempts
 from tests.faults.checks import check
 from tests.faults.cluster import FAULTS, Cluster
+from tests.faults.rollups import RevisedWindows, strike_rollup
 from tests.faults.senders import strike_senders
 from tests.faults.storm import storm
 from tests.faults.workloads import LISTENER_WORKLOADS, STORM_WORKLOADS, WORKLOADS, clean_results, round_lines
@@ -67,6 +69,13 @@ def _run_changes(folder, options):
     print(f"{len(cases)} changes; nothing repeated, and every loss reported. Rounds by code path: {dict(taken)}")
 
 
+def _run_rollup(folder, options):
+    faults = _chosen(product(FAULTS, RevisedWindows.steps), options)
+    for number, rows in enumerate(strike_rollup(folder, options.mode, options.seed, faults)):
+        print(f"{number + 1:4} {faults[number][0]:22} {faults[number][1]:21} exact: {rows:,} rows", flush=True)
+    print(f"{len(faults)} faults; every revision was delivered once, and the logstore holds the latest")
+
+
 def _run_storm(folder, options):
     workload = STORM_WORKLOADS[options.workload](folder, options.target)
     for faults, lines, rotations in storm(folder, options.seed, workload, options.faults or 200):
@@ -87,6 +96,7 @@ def main():
     parser.add_argument("--workload", choices=WORKLOADS, default="files")
     parser.add_argument("--target", choices=["files", "redis_stream"], default="files")
     parser.add_argument("--changes", action="store_true", help="change the source between two attempts")
+    parser.add_argument("--rollup", action="store_true", help="strike a rollup whose windows get late events")
     parser.add_argument("--endings", nargs="+", choices=ENDINGS, default=ENDINGS, help="how the first of those ends")
     parser.add_argument("--folder", help="where to work; on a file system under 1 GB, the disk is really filled")
     parser.add_argument("--share", default="1/1", help="run only this share of the faults, as in 2/4")
@@ -98,7 +108,7 @@ def main():
     if options.mode == "senders" and options.workload not in LISTENER_WORKLOADS:
         parser.error("senders need the workload http, otlp or forward")
     by_mode = {"storm": _run_storm, "senders": _run_senders}
-    run = by_mode.get(options.mode, _run_changes if options.changes else _run_faults)
+    run = by_mode.get(options.mode, _run_rollup if options.rollup else _run_changes if options.changes else _run_faults)
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         run(Path(folder), options)
 

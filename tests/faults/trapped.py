@@ -14,6 +14,7 @@ from shardmill.clients.redis_stream import Stream
 from shardmill.core.dead_letters import DeadLetterStore
 from shardmill.ledger.attempt import Attempt
 from shardmill.ledger.lane import Lane
+from shardmill.logstore.manifest import Manifest
 from shardmill.sources import message_log
 from sinks import redis_stream
 from workers.delivery import Drafts
@@ -30,7 +31,9 @@ TRAPPED_CALLS = {
     "store letters": (DeadLetterStore, "store"),
 }
 STEPS = [f"{when} {name}" for name in TRAPPED_CALLS for when in ("before", "after")]
-"""The steps that every job passes. Some also pass "park", and "append", which writes part of a batch to a stream."""
+"""The steps that every job passes. Some also pass "park", and "append", which writes part of a batch to a stream.
+A rollup passes "revise", which swaps a window's rows in a logstore.
+"""
 
 REFERENCE_PAUSE_SECONDS = 0.3
 """For how long a producer avoids references after a worker has failed to read one."""
@@ -107,5 +110,6 @@ if __name__ == "__main__":
     note_paths()
     for name, (owner, method) in {**TRAPPED_CALLS, "park": (Lane, "park")}.items():
         setattr(owner, method, trap(name, getattr(owner, method)))
+    Manifest.add_batch = trap("revise", Manifest.add_batch)
     Stream.run = trap("append", Stream.run, lambda stream, script, *arguments: script == "append_stream")
     main()

@@ -1,12 +1,12 @@
 """The settings of a rollup, and what workers call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import ClassVar, Literal
 
 import msgspec
 from msgspec.structs import force_setattr
 
-from shardmill.batch import Layout, Piece
+from shardmill.batch import Layout, Piece, Shard
 from shardmill.core.record_time import RecordTime
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import resolve_path
@@ -18,6 +18,8 @@ from shardmill.logstore.manifest import is_store
 from shardmill.query.ranges import parse_range
 from shardmill.sources.protocol import MessageBlock, Reader, Reading, Source
 from shardmill.sources.rollup.failures import Failure, RowLines
+from shardmill.sources.rollup.grid import Grid
+from shardmill.sources.rollup.progress import Progress
 from shardmill.sources.rollup.reader import RollupReader
 from shardmill.sources.rollup.task import Files, Task
 
@@ -83,6 +85,10 @@ class Rollup(Source, frozen=True, kw_only=True):
 
     def open(self, reading: Reading) -> Reader:
         return RollupReader(self, reading)
+
+    def has_planned(self, shards: Mapping[str, Shard], window: tuple[float, float]) -> bool:
+        first, end = map(Grid(self.every_seconds, self.zone).first_from, window)
+        return any(Progress.decode(shard.mark).revisions.extent(first, end) for shard in shards.values())
 
     def read_messages(self, piece: Piece) -> Iterator[MessageBlock]:
         from shardmill.sources.rollup.computing import compute
