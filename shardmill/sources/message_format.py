@@ -49,6 +49,14 @@ class Messages(msgspec.Struct, array_like=True):
         return msgspec.msgpack.encode((self.positions, self.times, [], b"\n".join([*self.values, b""])))
 
 
+def payload_of_lines(first: int, times: list[int], lines: bytes) -> bytes:
+    """`Messages.payload` for messages at consecutive positions that are lines already, with no carriage return."""
+    positions = list(range(first, first + len(times)))
+    if _ESCAPE in lines:
+        return Messages(positions, times, lines.split(b"\n")[:-1]).payload()
+    return msgspec.msgpack.encode((positions, times, [], lines))
+
+
 class _Payload(msgspec.Struct, array_like=True):
     """An encoded `Messages`. Positions and times are decoded only on demand, since most pieces need neither."""
 

@@ -1,15 +1,16 @@
 """A worker's side of the slot: turns a piece of pgoutput's messages into events."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 import msgspec
 
-from shardmill.sources.message_format import Messages
+from shardmill.sources.message_format import payload_of_lines
 from shardmill.sources.postgres_changes import pgoutput
-from shardmill.sources.postgres_changes.json_rows import STAMP, RowWriter, cells_of_values
-from shardmill.sources.postgres_changes.pgoutput import KIND, UNCHANGED, Relation, Row
+from shardmill.sources.postgres_changes.json_rows import STAMP_FIELDS, Column, RowWriter, lsn_format
+from shardmill.sources.postgres_changes.pgoutput import FIRST_ROW, KIND, NEW, UNCHANGED, UPDATE, Relation, Row
 from shardmill.sources.protocol import MessageBlock
+
+_OPS = {pgoutput.INSERT: b"insert", UPDATE: b"update", pgoutput.DELETE: b"delete"}
 
 LookUp = Callable[[int, int, dict[str, bytes], Sequence[str]], Row | None]
 """Given a transaction's id, a table's id and a key, returns some columns of that row as it is now, if it exists."""
@@ -51,32 +52,36 @@ class UnsupportedPiece(msgspec.Struct, frozen=True, tag=2):
     reasons: tuple[str, ...]
 
 
-@dataclass
 class _Rows:
-    """The rows of one chunk that have the same fields, with their places among its events."""
+    """The rows of a chunk that are of one table and have the same fields."""
 
-    writer: RowWriter
-    table: str
-    values: list[bytes] = field(default_factory=list)
-    stamps: list[bytes] = field(default_factory=list)
-    places: list[int] = field(default_factory=list)
+    def __init__(self, table: str, columns: Sequence[Column], unchanged: Sequence[str] = ()) -> None:
+        constants = {"__table__": table} | ({"__unchanged__": ",".join(unchanged)} if unchanged else {})
+        self.table, self._writer = table, RowWriter([*columns, *map(Column, STAMP_FIELDS)], constants)
+        self.values: Row = []
+        """Each row is followed by the values of `STAMP_FIELDS`."""
+
+    def take_lines(self) -> Iterator[bytes]:
+        values, self.values = self.values, []
+        return iter(self._writer.of_values(values).splitlines(keepends=True))
 
 
 class _Table:
-    def __init__(self, relation: Relation, chosen: Chosen) -> None:
-        self.name, self.since, self.columns, self.identity = chosen.name, chosen.since, *relation[1:]
+    def __init__(self, id: int, relation: Relation, chosen: Chosen) -> None:
+        self.id, self.name, self.since = id, chosen.name, chosen.since
+        self.columns, self.identity = relation.columns, relation.identity
         # Under REPLICA IDENTITY FULL every column counts as the identity, so only the catalog knows the key.
         key = [index for index in self.identity if self.columns[index].name in chosen.key]
         self.key = key if key and len(key) == len(chosen.key) else self.identity
-        self._writers: dict[tuple[Sequence[int], bool], RowWriter] = {}
-        self.whole = RowWriter(self.name, self.columns)
+        self.whole, self.truncated = _Rows(self.name, self.columns), _Rows(self.name, [])
+        self.deleted = _Rows(self.name, [self.columns[index] for index in self.identity])
+        self._partial: dict[tuple[int, ...], _Rows] = {}
 
-    def writer(self, present: tuple[int, ...], *, names_others: bool) -> RowWriter:
-        if (writer := self._writers.get((present, names_others))) is None:
-            others = [column.name for index, column in enumerate(self.columns) if index not in present]
-            writer = RowWriter(self.name, [self.columns[index] for index in present], others if names_others else ())
-            self._writers[present, names_others] = writer
-        return writer
+    def without(self, missing: tuple[int, ...]) -> _Rows:
+        if missing not in self._partial:
+            present = [column for index, column in enumerate(self.columns) if index not in missing]
+            self._partial[missing] = _Rows(self.name, present, [self.columns[index].name for index in missing])
+        return self._partial[missing]
 
 
 class Decoder:
@@ -86,9 +91,12 @@ class Decoder:
         self._piece, self._position, self._look_up = piece, start, look_up
         self._chosen: dict[int | str, Chosen] = {key: each for each in piece.tables for key in (each.id, each.name)}
         self._base_types: dict[int, int] = {}
-        self._tables: dict[int, _Table] = {}
-        self._lsn = self._time = self._xid = self._place = 0
-        self._groups: dict[RowWriter, _Rows] = {}
+        self._tables: dict[bytes, _Table] = {}
+        """By their ids, as messages have them."""
+        self._lsn = self._xid = self._place = self._milliseconds = 0
+        self._lsn_format = self._time = b""
+        self._order: list[_Rows] = []
+        """For each event of the chunk, where its row is."""
         self._times: list[int] = []
 
     def blocks(self) -> Iterator[MessageBlock]:
@@ -97,24 +105,28 @@ class Decoder:
         self._place = 2 * context.changes
         for chunk in self._piece.chunks:
             self._decode(msgspec.msgpack.decode(chunk, type=list[bytes]))
-            if self._times:
+            if self._order:
                 yield self._block()
 
     def _decode(self, messages: list[bytes]) -> None:
-        tables, subject, rows, add = self._tables, pgoutput.subject, pgoutput.rows, self._add
+        tables, read_row, add = self._tables, pgoutput.read_row, self._add
         for message in messages:
-            kind = message[KIND]
-            if kind in b"IUD":
+            if op := _OPS.get(kind := message[KIND]):
                 self._place += 2
-                if (table := tables.get(subject(message))) and self._lsn >= table.since:
-                    old, new = rows(message)
-                    if old is None and new is not None and UNCHANGED not in new:
-                        add(table, table.whole, new, b"insert" if kind == pgoutput.INSERT else b"update", self._place)
+                if (table := tables.get(message[KIND + 1 : FIRST_ROW])) and self._lsn >= table.since:
+                    if message[FIRST_ROW] != NEW:
+                        self._add_with_old_row(table, message)
+                        continue
+                    row: Row = []
+                    read_row(message, FIRST_ROW, row)
+                    if kind == UPDATE and UNCHANGED in row:
+                        self._add_partial(table, row, op)
                     else:
-                        self._add_update_or_delete(table, subject(message), old, new)
+                        add(table.whole, row, op, self._place)
             elif kind == pgoutput.BEGIN:
                 self._lsn, committed, self._xid = pgoutput.begin(message)
-                self._time, self._place = committed // 1_000_000 + pgoutput.EPOCH, 0
+                self._milliseconds, self._place = committed // 1000 + pgoutput.EPOCH * 1000, 0
+                self._lsn_format, self._time = lsn_format(self._lsn), b"%d" % (self._milliseconds // 1000)
             elif kind != pgoutput.COMMIT:
                 self._decode_rare(kind, message)
 
@@ -125,62 +137,58 @@ class Decoder:
             id, relation = pgoutput.subject(message), pgoutput.relation(message, self._base_types)
             # By its id a table is found under an earlier name, and by its name before it was dropped and made anew.
             if chosen := self._chosen.get(id) or self._chosen.get(relation.name):
-                self._tables[id] = _Table(relation, chosen)
+                self._tables[id.to_bytes(4)] = _Table(id, relation, chosen)
             else:
-                self._tables.pop(id, None)
+                self._tables.pop(id.to_bytes(4), None)
         elif kind == pgoutput.TRUNCATE:
             self._place += 2
-            for table in filter(None, map(self._tables.get, pgoutput.truncated(message))):
-                if self._lsn >= table.since:
-                    self._add(table, table.writer((), names_others=False), [], b"truncate", self._place)
+            for id in pgoutput.truncated(message):
+                if (table := self._tables.get(id.to_bytes(4))) and self._lsn >= table.since:
+                    self._add(table.truncated, [], b"truncate", self._place)
 
-    def _add_update_or_delete(self, table: _Table, id: int, old: Row | None, new: Row | None) -> None:
-        op = b"update"
-        if old is not None:
-            for index in table.identity if new else ():
-                if new and new[index] == UNCHANGED:
-                    new[index] = old[index]
-            if new is None or any(old[index] != new[index] for index in table.key):
-                writer = table.writer(table.identity, names_others=False)
-                place = self._place - (new is not None)
-                self._add(table, writer, [old[index] for index in table.identity], b"delete", place)
-                op = b"insert"
+    def _add_with_old_row(self, table: _Table, message: bytes) -> None:
+        old, new = pgoutput.rows(message)
+        identity = [old[index] for index in table.identity]
         if new is None:
+            self._add(table.deleted, identity, b"delete", self._place)
             return
-        if op == b"insert" and UNCHANGED in new:
-            self._complete(table, id, new)
-        if UNCHANGED not in new:
-            self._add(table, table.whole, new, op, self._place)
-            return
-        present = tuple(index for index, value in enumerate(new) if value != UNCHANGED)
-        self._add(table, table.writer(present, names_others=True), [new[index] for index in present], op, self._place)
+        for index in table.identity:
+            new[index] = old[index] if new[index] == UNCHANGED else new[index]
+        if all(old[index] == new[index] for index in table.key):
+            self._add_partial(table, new, b"update")
+        else:
+            self._add(table.deleted, identity, b"delete", self._place - 1)
+            self._add_partial(table, self._completed(table, new), b"insert")
 
-    def _complete(self, table: _Table, id: int, row: Row) -> None:
+    def _completed(self, table: _Table, row: Row) -> Row:
         """A row under a new key must be whole, because a target may not have, or no longer have, the old key's row.
 
         If the table has a later value by now, a later change brings it too. If it has no such row, a delete follows.
         """
-        missing = [index for index, value in enumerate(row) if value == UNCHANGED]
-        key = {table.columns[index].name: row[index] for index in table.key}
-        if found := self._look_up(self._xid, id, key, [table.columns[index].name for index in missing]):
-            for index, value in zip(missing, found, strict=True):
+        if missing := _unchanged_in(row):
+            key = {table.columns[index].name: row[index] for index in table.key}
+            found = self._look_up(self._xid, table.id, key, [table.columns[index].name for index in missing])
+            for index, value in zip(missing, found or (), strict=False):
                 row[index] = value
+        return row
 
-    def _add(self, table: _Table, writer: RowWriter, row: Row, op: bytes, place: int) -> None:
-        rows = self._groups.get(writer) or self._groups.setdefault(writer, _Rows(writer, table.name))
+    def _add_partial(self, table: _Table, row: Row, op: bytes) -> None:
+        rows = table.without(_unchanged_in(row))
+        self._add(rows, [value for value in row if value != UNCHANGED], op, self._place)
+
+    def _add(self, rows: _Rows, row: Row, op: bytes, place: int) -> None:
+        row += op, self._lsn_format % place, self._time
         rows.values += row
-        rows.stamps.append(STAMP % (op, self._lsn, place, self._time))
-        rows.places.append(len(self._times))
-        self._times.append(self._time * 1000)
+        self._order.append(rows)
+        self._times.append(self._milliseconds)
 
     def _block(self) -> MessageBlock:
-        count = len(self._times)
-        lines, names = [b""] * count, [""] * count
-        for rows in self._groups.values():
-            for place, line in zip(
-                rows.places, rows.writer.lines(cells_of_values(rows.values), rows.stamps), strict=True
-            ):
-                lines[place], names[place] = line, rows.table
-        messages = Messages(list(range(self._position, self._position + count)), self._times, lines)
-        self._position, self._groups, self._times = self._position + count, {}, []
-        return MessageBlock(messages.payload(), names=names)
+        order, times, self._order, self._times = self._order, self._times, [], []
+        lines = {rows: rows.take_lines() for rows in set(order)}
+        payload = payload_of_lines(self._position, times, b"".join(map(next, map(lines.__getitem__, order))))
+        self._position += len(order)
+        return MessageBlock(payload, names=[rows.table for rows in order])
+
+
+def _unchanged_in(row: Row) -> tuple[int, ...]:
+    return tuple(index for index, value in enumerate(row) if value == UNCHANGED)

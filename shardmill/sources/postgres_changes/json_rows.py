@@ -1,99 +1,99 @@
-"""Writes rows as JSON, a column at a time. A field's text is always what PostgreSQL would take as input for it."""
+"""Writes rows as JSON Lines, many at a time. A field's text is always what PostgreSQL would take as input for it.
+
+The rows become one format string, with `%b` after each value, which is then filled with the JSON between the values.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import json
 
-OWN_FIELDS = ("__op__", "__table__", "__lsn__", "__time__", "__unchanged__")
-LSN_FORMAT = b"%020d%010d"
-"""A position in the log and a place in that transaction. The fixed width makes text order equal numeric order."""
+STAMP_FIELDS = ("__op__", "__lsn__", "__time__")
+OWN_FIELDS = (*STAMP_FIELDS, "__table__", "__unchanged__")
 LAST_PLACE = 10**10 - 1
 NULL = b"\xff\xfeNULL"
 """Stands for NULL among unescaped values. It is not UTF-8."""
-_ESCAPED_NULL = b"\\N"
+TYPE_IDS = {"bool": 16, "int8": 20, "int2": 21, "int4": 23, "oid": 26, "float4": 700, "float8": 701, "jsonb": 3802}
+"""The types whose values are not always JSON strings."""
+
+# Control characters in values have been escaped, so these can mark the values that are rewritten afterwards.
+_BOOLEAN, _FLOAT, _DOCUMENT = b"\x01", b"\x02", b"\x03"
+_AROUND = {
+    TYPE_IDS["bool"]: (_BOOLEAN, b""),
+    **{TYPE_IDS[name]: (b"", b"") for name in ("int2", "int4", "int8", "oid")},
+    **{TYPE_IDS[name]: (_FLOAT, b"") for name in ("float4", "float8")},
+    TYPE_IDS["jsonb"]: (_DOCUMENT, _DOCUMENT),
+}
+_NOT_FINITE = re.compile(_FLOAT + rb"(NaN|-?Infinity)")
 _CONTROLS = bytes(range(1, 32))
 _CONTROL = re.compile(rb"[\x01-\x1f]")
 _RARE_CONTROLS = _CONTROLS.translate(None, b"\t\n")
 _RARE_IN_COPY = re.compile(rb"\\[\\v]|[\x01-\x08\x0b-\x1f]")
 
-Cells = list[bytes]
-"""Values that are escaped for a JSON string, with `\\N` for NULL."""
-
 
 class Column(NamedTuple):
     name: str
-    type: int
+    type: int = 0
     """The id of its type, or of the type that its domain is based on."""
 
 
-def _replacing(special: dict[bytes, bytes]) -> Callable[[Cells], Iterable[bytes]]:
-    special = special | {_ESCAPED_NULL: b"null"}
-    return lambda cells: map(special.get, cells, cells)
+def lsn_format(lsn: int) -> bytes:
+    """`__lsn__` for a position in the log, as a format for the place in that transaction. The fixed width makes text
+    order equal numeric order.
+    """
+    return b"%020d%%010d" % lsn
 
 
-def _integers(cells: Cells) -> Iterable[bytes]:
-    return _replacing({})(cells) if _ESCAPED_NULL in cells else cells
+class RowWriter:
+    def __init__(self, columns: Sequence[Column], constants: Mapping[str, str]) -> None:
+        """`constants` are further fields, which are the same in every row."""
+        self._width, between, after = len(columns), [], b"{"
+        for name, type in columns:
+            opening, closing = _AROUND.get(type, (b'"', b'"'))
+            between.append(b"%b%b:%b" % (after, json.encode(name), opening))
+            after = closing + b","
+        self._end = after + json.encode(constants)[1:] + b"\n"
+        self._start = between[0] if between else b""
+        self._between = (*between[1:], self._end + self._start)
+
+    def of_values(self, values: Sequence[bytes]) -> bytes:
+        """`values` has the rows one after another. PostgreSQL's text never holds a NUL, so that can separate them."""
+        text = b"\0".join([*values, b""]).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
+        if len(text.translate(None, _CONTROLS)) < len(text):
+            text = _CONTROL.sub(_escape, text)
+        text = text.replace(NULL, b"\\N") if NULL[0] in text else text
+        return self._filled(text.replace(b"%", b"%%").replace(b"\0", b"%b"), len(values) // self._width)
+
+    def of_copy(self, rows: bytes, count: int) -> bytes:
+        """COPY's text format has JSON's escapes, except for quotes and some control characters."""
+        text = rows.replace(b'"', b'\\"')
+        if (b"\\" in rows and b"\\v" in rows) or len(rows.translate(None, _RARE_CONTROLS)) < len(rows):
+            text = _RARE_IN_COPY.sub(_escape, text)
+        return self._filled(text.replace(b"%", b"%%").replace(b"\n", b"\t").replace(b"\t", b"%b"), count)
+
+    def _filled(self, template: bytes, count: int) -> bytes:
+        """In `template`, values are escaped for JSON strings, and NULL is `\\N`."""
+        lines = self._start + template % (*(self._between * count)[:-1], self._end)
+        if _BOOLEAN in lines:
+            lines = lines.replace(_BOOLEAN + b"t", b"true").replace(_BOOLEAN + b"f", b"false").replace(_BOOLEAN, b"")
+        if _FLOAT in lines:
+            lines = _NOT_FINITE.sub(rb'"\1"', lines).replace(_FLOAT, b"")
+        if _DOCUMENT in lines:
+            parts = lines.split(_DOCUMENT)
+            parts[1::2] = map(_document, parts[1::2])
+            lines = b"".join(parts)
+        for null in (b':"\\N"', b":\\N"):
+            lines = b":null".join(lines.split(null)) if b"\\" in lines else lines
+        return lines
 
 
-def _documents(cells: Cells) -> Iterable[bytes]:
+def _document(escaped: bytes) -> bytes:
     """Objects and arrays are embedded. Other values stay text, so that JSON's null differs from NULL."""
-    for cell in cells:
-        yield cell.replace(b'\\"', b'"').replace(b"\\\\", b"\\") if cell.startswith((b"{", b"[")) else b'"%b"' % cell
-
-
-_floats = _replacing({word: b'"%b"' % word for word in (b"NaN", b"Infinity", b"-Infinity")})
-TYPE_IDS = {"bool": 16, "int8": 20, "int2": 21, "int4": 23, "oid": 26, "float4": 700, "float8": 701, "jsonb": 3802}
-"""The types whose values are not always JSON strings."""
-_WRITERS: dict[int, Callable[[Cells], Iterable[bytes]]] = {
-    TYPE_IDS["bool"]: _replacing({b"t": b"true", b"f": b"false"}),
-    **{TYPE_IDS[name]: _integers for name in ("int2", "int4", "int8", "oid")},
-    **{TYPE_IDS[name]: _floats for name in ("float4", "float8")},
-    TYPE_IDS["jsonb"]: _documents,
-}
-
-
-def cells_of_values(values: Sequence[bytes]) -> Cells:
-    """Escape all values at once. PostgreSQL's text never holds a NUL, so that can separate them."""
-    text = b"\0".join(values).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
-    if len(text.translate(None, _CONTROLS)) < len(text):
-        text = _CONTROL.sub(_escape, text)
-    return text.replace(NULL, _ESCAPED_NULL).split(b"\0") if values else []
-
-
-def cells_of_copy(rows: bytes) -> Cells:
-    """COPY's text format has JSON's escapes, except for quotes and some control characters."""
-    text = rows.replace(b'"', b'\\"')
-    if (b"\\" in rows and b"\\v" in rows) or len(rows.translate(None, _RARE_CONTROLS)) < len(rows):
-        text = _RARE_IN_COPY.sub(_escape, text)
-    return text.replace(b"\n", b"\t").split(b"\t")[:-1]
+    if escaped.startswith((b"{", b"[")):
+        return escaped.replace(b'\\"', b'"').replace(b"\\\\", b"\\")
+    return b'"%b"' % escaped
 
 
 def _escape(found: re.Match[bytes]) -> bytes:
     return {b"\\\\": b"\\\\", b"\\v": b"\\u000b"}.get(found[0]) or b"\\u%04x" % found[0][0]
-
-
-class RowWriter:
-    def __init__(self, table: str, columns: Sequence[Column], unchanged: Sequence[str] = ()) -> None:
-        self._writers = [_WRITERS.get(column.type) for column in columns]
-        fields = [_constant(name) + (b":%b," if type in _WRITERS else b':"%b",') for name, type in columns]
-        if unchanged:
-            fields.append(b'"__unchanged__":%b,' % _constant(",".join(unchanged)))
-        self._template = b'{%b"__table__":%b,%%b}' % (b"".join(fields), _constant(table))
-
-    def lines(self, cells: Cells, stamps: Sequence[bytes]) -> list[bytes]:
-        """`cells` has the rows one after another, and `stamps` has one `STAMP` for each row."""
-        width = len(self._writers)
-        columns = (write(cells[at::width]) if write else cells[at::width] for at, write in enumerate(self._writers))
-        lines = list(map(self._template.__mod__, zip(*columns, stamps, strict=True)))
-        if _ESCAPED_NULL in cells:
-            return b"\n".join(lines).replace(b':"\\N"', b":null").split(b"\n")
-        return lines
-
-
-STAMP = b'"__op__":"%b","__lsn__":"' + LSN_FORMAT + b'","__time__":"%d"'
-
-
-def _constant(text: str) -> bytes:
-    return json.encode(text).replace(b"%", b"%%")

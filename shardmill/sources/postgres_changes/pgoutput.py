@@ -14,7 +14,10 @@ EPOCH = 946_684_800
 """PostgreSQL counts microseconds from this Unix time."""
 UNCHANGED = b"\xff\xfeUNCHANGED"
 """Stands for a TOASTed value that an update has not touched, and that is therefore not in the log."""
-_NEW, _TEXT, _NULL, _UNCHANGED = b"Ntnu"
+FIRST_ROW = KIND + 5
+"""The offset of a change's first row, which follows its table's id. It begins with `NEW` unless it is the old one."""
+NEW, _TEXT = b"Nt"
+_WITHOUT_TEXT = {ord("n"): NULL, ord("u"): UNCHANGED}
 
 _int32 = struct.Struct("!I").unpack_from
 _begin = struct.Struct("!xQqI").unpack_from
@@ -77,26 +80,25 @@ def truncated(message: bytes) -> tuple[int, ...]:
     return struct.unpack_from(f"!{_int32(message, KIND + 1)[0]}I", message, KIND + 6)
 
 
-def rows(message: bytes) -> tuple[Row | None, Row | None]:
-    """Return the old and the new row of an insert, update or delete. An update lacks the old row if its key stays."""
-    row, at = _row(message, KIND + 6)
-    if message[KIND + 5] == _NEW:
-        return None, row
-    return row, _row(message, at + 1)[0] if at < len(message) else None
-
-
-def _row(message: bytes, at: int) -> tuple[Row, int]:
-    row: Row = []
-    count = message[at] << 8 | message[at + 1]
-    at += 2
+def read_row(message: bytes, at: int, into: Row) -> int:
+    """Add the values of the row whose kind is at `at`, and return where the row ends."""
+    count, add = message[at + 1] << 8 | message[at + 2], into.append
+    at += 3
     for _ in range(count):
-        if (kind := message[at]) == _TEXT:
+        if message[at] == _TEXT:
             start = at + 5
             at = start + _int32(message, at + 1)[0]
-            row.append(message[start:at])
-        elif kind in (_NULL, _UNCHANGED):
-            row.append(NULL if kind == _NULL else UNCHANGED)
-            at += 1
+            add(message[start:at])
         else:
-            raise ValueError(f"pgoutput has sent a value of the unknown kind {chr(kind)!r}")
-    return row, at
+            add(_WITHOUT_TEXT[message[at]])
+            at += 1
+    return at
+
+
+def rows(message: bytes) -> tuple[Row, Row | None]:
+    """For a change that has an old row: return that, and the new row unless it is a delete."""
+    old, new = Row(), Row()
+    if (at := read_row(message, FIRST_ROW, old)) == len(message):
+        return old, None
+    read_row(message, at, new)
+    return old, new

@@ -15,10 +15,9 @@ from psycopg import sql
 
 from shardmill.clients.postgres import Connection, Watchdog, connected
 from shardmill.errors import Unavailable
-from shardmill.sources.message_format import Messages
-from shardmill.sources.postgres_changes import json_rows
+from shardmill.sources.message_format import payload_of_lines
 from shardmill.sources.postgres_changes.catalog import PARTITIONS, one
-from shardmill.sources.postgres_changes.json_rows import STAMP, Column, RowWriter
+from shardmill.sources.postgres_changes.json_rows import LAST_PLACE, NULL, STAMP_FIELDS, Column, RowWriter, lsn_format
 from shardmill.sources.postgres_changes.marks import Copy
 from shardmill.sources.postgres_changes.names import TableName
 from shardmill.sources.postgres_changes.session import ANSWER_SECONDS, configure, receive, start_copy, stores_any_bytes
@@ -123,9 +122,9 @@ class OpenTable:
         connection, part = self._connection, self._part
         if part.truncated:
             lsn, time = part.truncated
-            stamp = STAMP % (b"truncate", lsn - 1, json_rows.LAST_PLACE, time)
-            lines = RowWriter(str(part.table), []).lines([], [stamp])
-            yield MessageBlock(Messages([position], [time * 1000], lines).payload())
+            yield self._block(
+                position, RowWriter([], self._stamp("truncate", lsn - 1, LAST_PLACE, time)), [b"\n"], time
+            )
         if not part.last:
             return
         condition = self._between(part.after, part.last)
@@ -135,14 +134,19 @@ class OpenTable:
         statement = sql.SQL("COPY (SELECT {} FROM {} WHERE {}) TO STDOUT (ENCODING {})")
         encoding = "SQL_ASCII" if stores_any_bytes(connection) else "UTF8"
         start_copy(connection, statement.format(columns, self._from, condition, encoding))
-        writer = RowWriter(str(part.table), self._columns)
-        stamp = STAMP % (b"snapshot", part.snapshot.lsn, 0, part.snapshot.time)
+        writer = RowWriter(self._columns, self._stamp("snapshot", part.snapshot.lsn, 0, part.snapshot.time))
         for rows in self._received():
-            count = len(rows)
-            lines = writer.lines(json_rows.cells_of_copy(b"".join(rows)), [stamp] * count)
-            times = [part.snapshot.time * 1000] * count
-            yield MessageBlock(Messages(list(range(position, position + count)), times, lines).payload())
-            position += count
+            yield self._block(position, writer, rows, part.snapshot.time)
+            position += len(rows)
+
+    def _stamp(self, op: str, lsn: int, place: int, time: int) -> dict[str, str]:
+        values = op, (lsn_format(lsn) % place).decode(), str(time)
+        return {**dict(zip(STAMP_FIELDS, values, strict=True)), "__table__": str(self._part.table)}
+
+    @staticmethod
+    def _block(position: int, writer: RowWriter, rows: Sequence[bytes | memoryview], time: int) -> MessageBlock:
+        lines = writer.of_copy(b"".join(rows), len(rows))
+        return MessageBlock(payload_of_lines(position, [time * 1000] * len(rows), lines))
 
     def _received(self) -> Iterator[list[memoryview]]:
         rows, size = list[memoryview](), 0
@@ -204,7 +208,7 @@ def look_up(url: str, xid: int, table: int, key: Mapping[str, bytes], columns: S
         if not (result and result.ntuples):
             return None
         found = (result.get_value(0, index) for index in range(len(columns)))
-        return [json_rows.NULL if value is None else bytes(value) for value in found]
+        return [NULL if value is None else bytes(value) for value in found]
 
 
 def _find_key_operators(connection: Connection, table: int) -> None:
