@@ -85,6 +85,11 @@ CREATE MACRO presto_split_to_map(s, between_pairs, within_pair) AS
 CREATE MACRO presto_split_to_multimap(s, between_pairs, within_pair) AS
     invoke(lambda found: presto_pairs_to_multimap(found), presto_split_pairs(s, between_pairs, within_pair));
 
+CREATE MACRO presto_csv_extract_map(s, d, quote, names) AS invoke(
+    lambda cells: CASE WHEN len(cells) = len(names) THEN map(names, cells) END,
+    CASE WHEN contains(s, quote) OR length(d) <> 1 THEN python_csv_cells(s, d, quote) ELSE string_split(s, d) END
+);
+
 CREATE MACRO presto_regexp_pairs(s, pattern) AS CASE WHEN s || pattern IS NOT NULL THEN invoke(
     lambda found: presto_pairs_to_map(found),
     list_zip(regexp_extract_all(s, pattern, 1), regexp_extract_all(s, pattern, 2))

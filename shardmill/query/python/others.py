@@ -14,7 +14,7 @@ __all__ = [
     "checksum_term",
     "combined_positions",
     "cosine_similarity",
-    "csv_extract_map",
+    "csv_cells",
     "geohash",
     "hamming_distance",
 ]
@@ -50,13 +50,12 @@ def cosine_similarity(one: dict[object, float | None], other: dict[object, float
     return product / lengths if lengths else math.nan
 
 
-def csv_extract_map(line: str, delimiter: str, quote: str, keys: list[str]) -> dict[str, str] | None:
+def csv_cells(line: str, delimiter: str, quote: str) -> list[str] | None:
     if len(delimiter) != 1 or len(quote) != 1:
         raise ValueError("the delimiter and the quote must be one character each")
     try:
-        [cells] = csv.reader([line], delimiter=delimiter, quotechar=quote)
-        return dict(zip(keys, cells, strict=True))
-    except (csv.Error, ValueError):
+        return next(csv.reader([line], delimiter=delimiter, quotechar=quote))
+    except csv.Error:
         return None
 
 

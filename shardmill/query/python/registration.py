@@ -16,8 +16,10 @@ from shardmill.rules import registry
 from shardmill.rules.spl import signatures
 from shardmill.rules.spl.library import PREPARED
 
-_MODULES = (addresses, distributions, others, units)
-_OWN = {name: getattr(module, name) for module in _MODULES for name in module.__all__}
+_CACHED = {name: getattr(module, name) for module in (addresses, distributions, units) for name in module.__all__}
+"""The functions whose operands tend to repeat. Each query keeps their latest results."""
+_CACHED_RESULTS = 2**17
+_LONGEST_CACHED_TEXT = 64
 
 
 def register(database: duckdb.DuckDBPyConnection, name: str, ip_databases: Sequence[Path]) -> None:
@@ -36,8 +38,11 @@ def register(database: duckdb.DuckDBPyConnection, name: str, ip_databases: Seque
     elif name in summaries.__all__:
         summary = getattr(summaries, name)
         create(_on_arrow(summary, _result_type(summary)), _result_type(summary), PythonUDFType.ARROW)
-    elif own := locations.function(name, ip_databases) or _OWN.get(name):
-        create(_null_for_null(own), _result_type(own), PythonUDFType.NATIVE)
+    elif name in others.__all__:
+        other = getattr(others, name)
+        create(_null_for_null(other), _result_type(other), PythonUDFType.NATIVE)
+    elif cached := locations.function(name, ip_databases) or _CACHED.get(name):
+        create(_caching(_null_for_null(cached)), _result_type(cached), PythonUDFType.NATIVE)
     elif overloads := registry.overloads(name, registry.Language.SPL):
         function, result_type = _of_spl(overloads)
         create(_null_for_null(function), result_type, PythonUDFType.NATIVE)
@@ -50,6 +55,19 @@ def _result_type(function: Callable[..., object]) -> DuckDBPyType:
 
 def _null_for_null(function: Callable[..., object]) -> Callable[..., object]:
     return lambda *operands: None if None in operands else function(*operands)
+
+
+def _caching(function: Callable[..., object]) -> Callable[..., object]:
+    """Long texts are not cached, so that the cache stays small even if a query passes whole messages."""
+    cached = lru_cache(_CACHED_RESULTS)(function)
+
+    def call(*operands: object) -> object:
+        for each in operands:
+            if isinstance(each, str) and len(each) > _LONGEST_CACHED_TEXT:
+                return function(*operands)
+        return cached(*operands)
+
+    return call
 
 
 def _on_arrow(function: Callable[..., object], result: DuckDBPyType) -> Callable[..., object]:

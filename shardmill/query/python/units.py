@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from functools import lru_cache
 from typing import NamedTuple
 
 __all__ = [
@@ -57,7 +56,6 @@ def convert_data_size(text: str, unit: str = "") -> str | None:
     return None if (size := _SIZES.read(text)) is None else _SIZES.write(size, unit)
 
 
-@lru_cache(4096)
 def format_data_size(size: float, unit: str = "") -> str:
     return _SIZES.write(size, unit)
 
@@ -79,7 +77,6 @@ def to_most_succinct_time_unit(text: str) -> str | None:
     return None if (span := _DURATIONS.read(text)) is None else _DURATIONS.write(span)
 
 
-@lru_cache(4096)
 def format_duration(seconds: float) -> str:
     rest, parts = int(abs(seconds) + 0.5), []
     for name, length in _SECONDS_IN.items():
