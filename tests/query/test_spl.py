@@ -67,6 +67,7 @@ def hits(tmp_path_factory):
             [["20", "POST", NOON + 2], ["31", None, NOON + 4]],
         ),
         ("* | limit 2 | where status = '200' | project status", "status __time__", [[200, NOON + 4]]),
+        ("* | extend net = ip_prefix('10.1.2.3', 8) | stats n = count(*) by net", "net n", [["10.0.0.0/8", 5]]),
         ("* | where false | project verb", "verb", []),
     ],
 )
@@ -135,6 +136,7 @@ def test_a_field_that_cannot_exist_gets_a_remark(hits, query, remark):
         ("* | sort split(a, ',')", 1, 10, "no order"),
         ("* | limit 1.5", 1, 11, "whole numbers"),
         ("* | limit 1000001", 1, 5, "at most 1000000"),
+        ("* | extend city = ip_to_city(a)", 1, 19, "ip_database"),
         ("* | sample 0.5", 1, 5, "needs 'by'"),
         ("* | pack-fields as all | where all = ''", 1, 32, "cannot compute"),
         ("* | extend t = date_format(now(), a)", 1, 16, "constant"),

@@ -15,6 +15,7 @@ from shardmill.query.presto.casts import to_text
 from shardmill.query.spl import expressions
 from shardmill.query.spl.extractors import Extractors
 from shardmill.query.spl.relation import Column, Relation
+from shardmill.query.spl.types import kind_of_type
 from shardmill.query.sql import kinds
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.sql.trees import to_sql
@@ -84,7 +85,7 @@ class Fields:
         if type in (NULL, VARCHAR):
             return Column(self.relation.compute(f"({to_sql(node)})::VARCHAR"))
         kind = kinds.kind_of(node)
-        return Column(self.relation.compute(to_sql(node)), type, kind if kinds.zone_of(kind) else _kind(type))
+        return Column(self.relation.compute(to_sql(node)), type, kind if kinds.zone_of(kind) else kind_of_type(type))
 
     def text(self, column: Column) -> str:
         """Return the column of a value's output text."""
@@ -143,11 +144,3 @@ def _touches(effect: Effect, name: str) -> object:
         case effects.Packing(out, removes):
             return name == out or removes(name)
     return False
-
-
-def _kind(type: Type) -> str:
-    if type.name == "array":
-        return kinds.array_of(_kind(type.parts[0]))
-    if type.name == "map":
-        return kinds.map_of(*map(_kind, type.parts))
-    return "" if type.parts or type == NULL else kinds.kind_of_type(exp.DataType.build(type.name, "presto"))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import duckdb
 
@@ -15,6 +16,7 @@ from shardmill.query.spl.output import Output, listed_names
 from shardmill.query.spl.relation import Column, Relation, order_by
 from shardmill.query.spl.stats import Rewrite, Stats
 from shardmill.query.spl.translation import Translation
+from shardmill.query.spl.types import query_functions
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.sql.statement import MAX_ROWS
 from shardmill.query.sql.trees import to_sql
@@ -75,7 +77,7 @@ class _Translator:
     ) -> None:
         self._tokens, self._catalog, self._events = tokens, catalog, events
         self._extractors = extractors.Extractors(database)
-        self._pipeline = Pipeline(Binder("query", shortcuts=False))
+        self._pipeline = Pipeline(Binder("query", shortcuts=False), query_functions=query_functions())
         self._fields = Fields(events, self._stored_field, catalog, self._extractors)
         self._groups: dict[str, Column] | None = None
         self._order = [f"{events.read(catalog.scan.time)} DESC"]
@@ -160,7 +162,7 @@ class _Translator:
         typed = {
             name: Value(plan.Variable(), each.type) for name, each in stats.columns.items() if each.type != VARCHAR
         }
-        self._groups, self._pipeline = stats.columns, Pipeline(self._pipeline.binder, typed)
+        self._groups, self._pipeline = stats.columns, replace(self._pipeline, typed=typed, effects=[])
         self._fields = Fields(stats.relation, stats.columns.get, self._catalog, self._extractors)
         self._order, self._is_limited = [stats.columns[key.text].name for key in stats.keys], False
         assign(keyword.site(), self._pipeline, stats.assignments)

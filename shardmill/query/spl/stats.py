@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from shardmill.logstore.layout import DOUBLE, LONG, TEXT
 from shardmill.query.errors import SqlProblem
 from shardmill.query.presto.functions import refuse_unknown_functions
 from shardmill.query.spl import expressions
 from shardmill.query.spl.fields import Fields
 from shardmill.query.spl.relation import Column
+from shardmill.query.spl.types import type_of_kind
 from shardmill.query.sql import kinds
 from shardmill.query.sql.binding import EventField
 from shardmill.query.sql.catalog import Catalog
@@ -19,18 +19,15 @@ from shardmill.query.sql.tables import LOG
 from shardmill.query.sql.trees import to_sql
 from shardmill.rules import registry
 from shardmill.rules.registry import Language
-from shardmill.rules.spl import sql_types, syntax
+from shardmill.rules.spl import syntax
 from shardmill.rules.spl.instructions import refuse_repeats
 from shardmill.rules.spl.instructions.fields import read_assignment
-from shardmill.rules.spl.sql_types import Type
 from shardmill.rules.spl.stages import Pipeline
 from shardmill.rules.spl.syntax import Call, Term
-from shardmill.rules.spl.tokens import ScriptError, Token, Tokens
+from shardmill.rules.spl.tokens import ScriptError, Tokens
 
 Rewrite = Callable[[exp.Expr], None]
 """Changes the SQL of an aggregate in place."""
-_TYPES = {TEXT: sql_types.VARCHAR, LONG: sql_types.BIGINT, kinds.BINARY: sql_types.VARBINARY}
-_TYPES |= {kind: Type(kind) for kind in (DOUBLE, kinds.BOOLEAN, kinds.DATE, kinds.JSON)}
 _EXACT_NUMBERS = (("sum", 0), ("approx_percentile", 0), ("min_by", 1), ("max_by", 1))
 """The operands for which a stored field of whole numbers is read as a bigint, as in SQL. Elsewhere it stays text."""
 
@@ -85,7 +82,8 @@ class Stats:
     def _aggregate(self, call: Call) -> Column | None:
         """Return the column for a call of an aggregate, and None for any other call."""
         name, _, distinct = call.name.partition(" ") if call.name == syntax.COUNT_DISTINCT else (call.name, "", "")
-        if not name.isidentifier() or name in syntax.OWN_SYNTAX or registry.overloads(name, Language.SPL):
+        is_scalar = name in self._pipeline.query_functions or registry.overloads(name, Language.SPL)
+        if not name.isidentifier() or name in syntax.OWN_SYNTAX or is_scalar:
             return None
         operands: dict[str, exp.Expr] = {}
         texts = [self._operand(name, place, each, operands) for place, each in enumerate(call.arguments)]
@@ -98,7 +96,9 @@ class Stats:
             if self._rewrite:
                 self._rewrite(bound)
             kind = kinds.kind_of(bound) or (kinds.BOOLEAN if name in ("bool_and", "bool_or", "every") else "")
-            return Column(self.relation.read(to_sql(bound)), _type(kind, call.token), kind)
+            if not (type := type_of_kind(kind)):
+                raise SqlProblem("SPL has no type for its result, so use it in SQL")
+            return Column(self.relation.read(to_sql(bound)), type, kind)
         except SqlProblem as problem:
             raise ScriptError(call.token, f"{name}: {problem}") from None
 
@@ -116,13 +116,3 @@ class Stats:
             node.meta["field"] = EventField(LOG, column.field)
         operands[column.name] = node
         return column.name
-
-
-def _type(kind: str, token: Token) -> Type:
-    if kinds.is_array(kind):
-        return Type("array", (_type(kinds.item_of(kind), token),))
-    if kinds.is_map(kind):
-        return Type("map", (_type(kinds.key_of(kind), token), _type(kinds.item_of(kind), token)))
-    if kind not in _TYPES and not kinds.is_time(kind):
-        raise ScriptError(token, f"SPL has no type for the result of {token.key}; use it in SQL")
-    return _TYPES.get(kind, sql_types.TIMESTAMP)

@@ -70,9 +70,16 @@ def _to_common_type(token: Token, values: Sequence[Value]) -> tuple[list[Expr], 
 class Lowering:
     """Checks the types in the expressions of one stage, and lowers them to plan nodes."""
 
-    def __init__(self, read: Callable[[Token], Value], read_text: Callable[[Token], Value], binder: Binder) -> None:
+    def __init__(
+        self,
+        read: Callable[[Token], Value],
+        read_text: Callable[[Token], Value],
+        binder: Binder,
+        query_functions: Mapping[str, Type],
+    ) -> None:
         """`read_text` gives a field that holds a JSON null as the empty text, where `read` may give null."""
         self._read, self._read_text, self._binder = read, read_text, binder
+        self._query_functions = query_functions
         self._parameters: Mapping[str, Value] = {}
         self._depth = self._terms = 0
 
@@ -241,7 +248,10 @@ class Lowering:
         return None
 
     def _function(self, term: Call) -> Value:
-        overloads = functions.find(term.name, also_known=[*_FORMS, "cast", "try_cast"])
+        if kind := self._query_functions.get(term.name):
+            self._values(term.arguments)
+            return Value(Variable(), kind)
+        overloads = functions.find(term.name, also_known=[*_FORMS, "cast", "try_cast", *self._query_functions])
         if not overloads[0].is_built_in:
             return plugin_calls.plan_call(self._binder, term.token, overloads[0], self._values(term.arguments))
         arguments = [each if isinstance(each, syntax.Lambda) else self.value(each) for each in term.arguments]
@@ -273,6 +283,10 @@ class Lowering:
         written = [text.split("->")[0].strip() for _, sql in declared for text in sql.signatures]
         wanted = " or ".join(f"({text})" for text in written).replace("N", "number")
         hint = _cast_hint(kinds) if any(word in wanted for word in ("number", "double", "timestamp")) else ""
+        if kinds[:1] == [VARCHAR] and wanted.startswith(("(array", "(map")):
+            hint = "; read JSON text first, as in cast(json_parse(f) as array(varchar))"
+        elif kinds[:1] == [VARCHAR] and wanted.startswith("(varbinary"):
+            hint = "; to_utf8(f) gives the bytes of a text"
         raise ValueError(f"'{term.name}' takes {wanted}, not ({', '.join(map(str, kinds))}){hint}")
 
     def _match(

@@ -1,6 +1,6 @@
 """A pipeline under construction: its stages so far, and what is known of the fields after them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from shardmill.rules.spl import casts
 from shardmill.rules.spl.effects import Effect
 from shardmill.rules.spl.expressions import Lowering
 from shardmill.rules.spl.nulls import call
-from shardmill.rules.spl.sql_types import BIGINT, BOOLEAN, VARCHAR, Value
+from shardmill.rules.spl.sql_types import BIGINT, BOOLEAN, VARCHAR, Type, Value
 from shardmill.rules.spl.syntax import Term
 from shardmill.rules.spl.tokens import Token
 
@@ -48,6 +48,8 @@ class Pipeline:
     stages: list[Stage] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
     """What the stages do, for a query."""
+    query_functions: Mapping[str, Type] = field(default_factory=dict)
+    """In a query, the type of each further function's result. The stages are then only checked, and never run."""
     readers: list["Pipeline"] = field(default_factory=list)
     """The pipelines that start from this one, and lead to an output."""
     source: "Pipeline | None" = None
@@ -90,7 +92,9 @@ class Pipeline:
             tests[token.text] = plan.Compare(token.site(), ["=="], [plan.RawField(token.text), _JSON_NULL])
             return Value(plan.Choose(tests[token.text], plan.NONE, value.expr), VARCHAR)
 
-        usual, with_nulls = (lower(Lowering(read, self.read, self.binder)) for read in (self.read, read_or_null))
+        usual, with_nulls = (
+            lower(Lowering(read, self.read, self.binder, self.query_functions)) for read in (self.read, read_or_null)
+        )
         if not tests:
             return usual
         return Value(plan.Choose(plan.Logic("or", [*tests.values()]), with_nulls.expr, usual.expr), usual.type)

@@ -28,7 +28,7 @@ def find(name: str, also_known: Sequence[str]) -> Sequence[Function]:
     if name in _AGGREGATES_AND_WINDOWS:
         raise ValueError(f"'{name}' works on many events, so it belongs to queries, where SPL has it in stats")
     if name.startswith("ip_to_"):
-        raise ValueError(f"'{name}' needs the vendor's database; the DSL's geo_parse reads one of your own")
+        raise ValueError(f"'{name}' works only in queries; in rules, the DSL's geo_parse reads a database of your own")
     hint = suggestion(name[:60], [*filter(str.isidentifier, available), *also_known])
     if registry.find(name):
         raise ValueError(f"'{name}' is built into the DSL, and SPL does not have it{hint}")
