@@ -6,6 +6,7 @@ that alphabet, which is ASCII and those blocks of Unicode that the texts have be
 """
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from shardmill.core.regex.syntax import Item
@@ -27,13 +28,13 @@ class Alphabet:
         self.source = lru_cache(1024)(self._source)
 
     @staticmethod
-    def blocks_of(text: str) -> set[int]:
-        return {ord(each) // _BLOCK for each in set(text)}
+    def blocks_of(characters: Iterable[str]) -> set[int]:
+        return {ord(each) // _BLOCK for each in set(characters)}
 
-    def exact_source(self) -> str:
-        """Return a class in the syntax of PCRE2 that matches the alphabet and nothing else."""
+    def source_of_others(self) -> str:
+        """Return a class in the syntax of PCRE2 that matches exactly the characters outside the alphabet."""
         ranges = [(0, 127), *((block * _BLOCK, (block + 1) * _BLOCK - 1) for block in self.blocks)]
-        return f"[{''.join(f'{_escaped(chr(first))}-{_escaped(chr(last))}' for first, last in ranges)}]"
+        return f"[^{''.join(f'{_escaped(chr(first))}-{_escaped(chr(last))}' for first, last in ranges)}]"
 
     def set_of(self, item: Item, flags: int) -> int:
         """Return the characters that an item for one character matches."""

@@ -24,6 +24,7 @@ _STEPS_FOR_A_TEXT = 100_000
 _STEPS_FOR_A_POSITION = 2_000
 _MAX_BLOCKS = 64
 """Blocks of Unicode in one alphabet. Chinese takes about 25."""
+_OUTSIDE_ASCII = re.compile(r"[^\0-\x7f]")
 _VT = "\v"
 """Separates texts that may hold line feeds. It is their neighbour in ASCII, so one comparison excludes both."""
 
@@ -60,13 +61,14 @@ class _Substitution(ABC):
     def _pieces(self, texts: Sequence[str], width: int) -> list[Any]:
         """Return the `width` pieces that each text is rewritten as, all in one list."""
         joined, separator = as_one_text(texts)
-        pieces = self._rewritten(joined, separator).split(separator)
+        pieces = self._rewritten(joined, separator)[0].split(separator)
         pieces.pop()
         if len(pieces) != width * len(texts):  # A text or a replacement holds the separator.
             raise NotByColumn
         return pieces
 
-    def _rewritten(self, joined: str, separator: str) -> str:
+    def _rewritten(self, joined: str, separator: str) -> tuple[str, int]:
+        """Return the new text, and the number of matches."""
         import pcre2
 
         if len(joined) > MAX_LENGTH or any(long_texts(joined, separator, _LONGEST_TEXT)):
@@ -79,15 +81,15 @@ class _Substitution(ABC):
             raise NotByColumn from error
 
     def _alphabet_for(self, text: str) -> Alphabet:
-        if unknown := _without_known(self._alphabet)(text):
-            blocks = self._alphabet.blocks | Alphabet.blocks_of(unknown)
+        if _find_unknown(self._alphabet)(text):
+            blocks = self._alphabet.blocks | Alphabet.blocks_of(_OUTSIDE_ASCII.findall(text))
             if len(blocks) > _MAX_BLOCKS:
                 raise NotByColumn
             self._alphabet = _alphabet(blocks)
         return self._alphabet
 
     @off_budget()  # The time that this takes is no record's fault.
-    def _compile(self, alphabet: Alphabet, separator: str) -> Callable[[str], str] | None:
+    def _compile(self, alphabet: Alphabet, separator: str) -> Callable[[str], tuple[str, int]] | None:
         import pcre2
 
         try:
@@ -97,9 +99,16 @@ class _Substitution(ABC):
             template = self._template({int(name[1:]): number for name, number in code.groupindex.items()}, separator)
         except (pcre2.LibraryError, *UNKNOWN_SYNTAX):
             return None
-        if alphabet is ASCII:
-            return lambda text: code.sub(template.encode(), text.encode()).decode()
-        return partial(code.sub, template)
+        return (
+            partial(_substitute_as_bytes, code, template.encode())
+            if alphabet is ASCII
+            else partial(code.subn, template)
+        )
+
+
+def _substitute_as_bytes(code: Any, template: bytes, text: str) -> tuple[str, int]:
+    rewritten, matches = code.subn(template, text.encode())
+    return rewritten.decode(), matches
 
 
 _alphabet = lru_cache(16)(Alphabet)
@@ -119,10 +128,11 @@ def long_texts(joined: str, separator: str, limit: int) -> Iterator[slice]:
 
 
 @lru_cache(16)
-def _without_known(alphabet: Alphabet) -> Callable[[str], str]:
+def _find_unknown(alphabet: Alphabet) -> Callable[[str], object]:
     import pcre2
 
-    return partial(pcre2.compile(f"{alphabet.exact_source()}++").sub, "")
+    find: Callable[[str], object] = pcre2.compile(alphabet.source_of_others()).search
+    return find
 
 
 class ColumnReplace(_Substitution):
@@ -156,8 +166,7 @@ class RecordStarts(_Substitution):
         """The text must end with a line feed. The result's text differs from it only in the separators."""
         if _VT in text:
             raise NotByColumn
-        marked = self._rewritten(text, "\n")
-        return Lines(marked, marked.count(_VT), _VT)
+        return Lines(*self._rewritten(text, "\n"), _VT)
 
     def _source(self, alphabet: Alphabet, separator: str) -> str:
         start = Translation(self._pattern, (), alphabet, separator).from_start("search")
@@ -178,12 +187,12 @@ class ColumnTemplates(_Substitution):
         return self._pieces(texts, len(self._templates))
 
     def as_lines(self, texts: Sequence[str]) -> Lines:
-        """Return what `fill` does, without making a string of each piece."""
+        """Return what `fill` does, without making a string of each piece. The templates may have only groups."""
         joined, separator = as_one_text(texts)
-        filled, count = self._rewritten(joined, separator), len(texts) * len(self._templates)
-        if filled.count(separator) != count:
+        filled, matches = self._rewritten(joined, separator)
+        if matches != len(texts):  # A text holds the separator.
             raise NotByColumn
-        return Lines(filled, count, separator)
+        return Lines(filled, matches * len(self._templates), separator)
 
     def _source(self, alphabet: Alphabet, separator: str) -> str:
         groups = [group for template in self._templates for group in _groups_in(template)]

@@ -29,6 +29,8 @@ class Column(NamedTuple):
     """Tells for which records a value is likely to be needed."""
     as_texts: str | None = None
     """If the values are known to be texts or None: code like `code` that gives the empty text for None."""
+    note_use: str | None = None
+    """Code for the `ColumnFunction.note_use` of the function that gives the values."""
 
 
 class CodeBuilder:
@@ -44,6 +46,8 @@ class CodeBuilder:
         self.bits_used = 0
         self._column_names: dict[Column, str] = {}
         self._computed: set[Column] = set()
+        self.function_columns: dict[tuple[object, Column, Column | None], Column] = {}
+        """The results of each column function, by its arguments and the records that want them."""
         self.variable_columns: dict[Variable, Column | None] = {}
 
     def constant(self, value: object) -> str:

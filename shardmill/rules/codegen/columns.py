@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from shardmill.core.columns import Lines
 from shardmill.core.events import text_of
-from shardmill.rules.codegen.builder import Column
+from shardmill.rules.codegen.builder import CodeBuilder, Column
 from shardmill.rules.codegen.fields import Fields
 from shardmill.rules.ir import lowered, plan
 from shardmill.rules.runtime.values import stored
@@ -45,14 +45,20 @@ def column_of(expr: plan.Expr, fields: Fields) -> Column | None:
         case lowered.Item(whole, place) if source := column_of(whole, fields):
             item = f"row and row[{place}]"
             return Column(f"[{item} for row in {{}}]", source, as_texts=f"[{item} or '' for row in {{}}]")
-        case lowered.ByColumn(argument, function=function) if source := column_of(argument, fields):
-            if not isinstance(argument.value, plan.RawField | lowered.Decoded):
-                converted = Column(f"{builder.constant(_as_texts)}({{}})", source)
-                source = Column(source.as_texts, source.source) if source.as_texts else converted
-            return Column(
-                f"{builder.constant(function)}({{}}, {{}})", source, None if expr.on_demand else fields.reaching
-            )
+        case lowered.ByColumn(argument) if source := column_of(argument, fields):
+            return _results(expr, source, None if expr.on_demand else fields.reaching, builder)
     return None
+
+
+def _results(expr: lowered.ByColumn, source: Column, wanted: Column | None, builder: CodeBuilder) -> Column:
+    if not isinstance(expr.argument.value, plan.RawField | lowered.Decoded):
+        converted = Column(f"{builder.constant(_as_texts)}({{}})", source)
+        source = Column(source.as_texts, source.source) if source.as_texts else converted
+    if (key := (expr.new_function, source, wanted)) not in builder.function_columns:
+        compute, note_use = expr.new_function()
+        code = f"{builder.constant(compute)}({{}}, {{}})"
+        builder.function_columns[key] = Column(code, source, wanted, note_use=note_use and builder.constant(note_use))
+    return builder.function_columns[key]
 
 
 def records_where(test: plan.Expr, fields: Fields, holds: bool = True) -> Column | None:

@@ -111,7 +111,7 @@ def code_for_variable(variable: plan.Variable, value: plan.Expr, fields: Fields)
 def _by_column(expr: lowered.ByColumn, fields: Fields) -> str:
     builder, argument, plain = fields.builder, code_of(expr.argument, fields), code_of(expr.plain, fields)
     value = builder.local(expr.argument.variable)
-    if not (expr.note_use and (column := column_of(expr, fields)) and column.source):
+    if not ((column := column_of(expr, fields)) and column.note_use and column.source):
         return f"({argument} is {value} and {plain})"
     results = builder.column_name(column) if expr.on_demand else builder.compute(column)
     result, tests = builder.fresh(), [results]
@@ -123,7 +123,7 @@ def _by_column(expr: lowered.ByColumn, fields: Fields) -> str:
         tests.append(f"({result} := {results}[index]) is not False")
     else:
         result = f"{results}[index]"
-    return f"(({builder.constant(expr.note_use)}(None) or {result}) if {' and '.join(tests)} else {plain})"
+    return f"(({column.note_use}(None) or {result}) if {' and '.join(tests)} else {plain})"
 
 
 def _concatenation(operands: Sequence[plan.Expr], fields: Fields) -> str:

@@ -3,6 +3,7 @@
 `e` is a dict. Local variables are several times faster, and code moves the event into `e` only when it has to.
 """
 
+from codecs import utf_8_decode
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -21,6 +22,8 @@ MAX_KNOWN_FIELDS = 100
 _FEW_CONDITIONAL_POSITIONS = 24
 """Beyond this many, a field that is set when it may be missing is noted in a `NameList`, which needs no position."""
 _MAX_CONDITIONAL_POSITIONS = 512
+_STRING_OR_NULL = '"n'
+"""The first characters of those JSON values."""
 _decode = msgspec.json.Decoder().decode
 
 
@@ -32,11 +35,15 @@ class Slot(NamedTuple):
     """The value may be None, which means that the field is missing."""
     raw: bool = False
     """The value may be undecoded JSON."""
+    is_rarely_string: bool = False
+    """If the value is undecoded, it is likely to be a number or a container, whose text is its JSON."""
     never_empty: bool = False
     is_plain: bool = False
     """The value is text that JSON writes without escapes."""
     decoded: tuple[type, str] | None = None
     """If the field was decoded with its record: the type, and code for that value. `code` is then expensive."""
+    unformatted: str | None = None
+    """Code for the same JSON, perhaps undecoded and with other white space. `code` is then expensive."""
     exists: str | None = None
     """Code for whether the field exists, if other fields share it. The groups of one match exist together."""
     column: Column | None = None
@@ -144,6 +151,10 @@ class Fields(msgspec.Struct):
         if not slot.raw:
             return slot
         text = f"{self.builder.constant(text_of)}({slot.code})"
+        if slot.is_rarely_string:
+            json, decode = self.builder.fresh(), self.builder.constant(utf_8_decode)
+            first = f"({json} := {decode}({slot.code})[0])[0]"
+            text = f"{json} if {first} not in {self.builder.constant(_STRING_OR_NULL)} else {text}"
         code = f"({slot.code} if {slot.code} is None or type({slot.code}) is str else {text})"
         return Slot(code, slot.optional, column=slot.column)
 
@@ -155,7 +166,8 @@ class Fields(msgspec.Struct):
     def raw(self, name: str) -> str:
         if self.slots is None:
             return f"e.get({self.builder.constant(name)})"
-        return (self._slot(name) or MISSING).code
+        slot = self._slot(name) or MISSING
+        return slot.unformatted or slot.code
 
     def decoded(self, name: str) -> tuple[type | None, str]:
         return (self._slot(name) or MISSING).decoded or (None, "None")

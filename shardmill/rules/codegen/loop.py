@@ -90,5 +90,6 @@ def _receive(records: Input, builder: CodeBuilder) -> Fields:
         elif form == "lines":
             slots[name] = Slot(f"{builder.compute(column)}.values[index]", column=column, is_unsplit_line=True)
         elif form != "absent":
-            slots[name] = Slot(code, is_struct, raw=form == "raw", is_plain=form == "plain text", column=column)
+            is_raw = form == "raw"  # Strings are decoded with their record if a rule reads them.
+            slots[name] = Slot(code, is_struct, is_raw, is_raw, is_plain=form == "plain text", column=column)
     return Fields(builder, slots, list(map(Position, slots)), record=codes if is_struct else None)

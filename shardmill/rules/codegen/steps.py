@@ -19,7 +19,7 @@ from shardmill.rules.ir.plan import CallSite, Constant, Step
 from shardmill.rules.ir.traversal import flatten, sees_event, walk
 from shardmill.rules.runtime.displacement import Displacement
 from shardmill.rules.runtime.run import DATA_ERRORS, Routing, check_encodable
-from shardmill.rules.runtime.values import store
+from shardmill.rules.runtime.values import element_text, store
 
 _MAX_COPIED_NODES = 4000
 """Each fast path for a layout copies the steps after it, so a long script gets fewer of them."""
@@ -138,14 +138,15 @@ class StepWriter:
         if step.into is None:
             return
         texts, text = builder.assign(code_of(step.call, fields)), builder.fresh()
-        shared = {name: slot.code for name, slot in slots.items()} | {step.into: "None"}
-        others = "".join(f"{builder.constant(name)}, {code}, " for name, code in shared.items())
-        with builder.block(f"if run.has_room_for({texts}, ({others})):"):
+        names = builder.constant(sum(len(name) + len('"":"",') for name in (*slots, step.into)))
+        values = "".join(f" + len({slot.code} or '')" for name, slot in slots.items() if name != step.into)
+        with builder.block(f"if run.has_room_for({texts}, {names}{values}):"):
             restore = self._save(fields)
             with builder.block(f"for {text} in {texts}:"):
                 builder.lines += restore
                 piece = replace(fields.fork(), borrowed=True)
-                piece.put(step.into, Slot(text), "overwrite")
+                written = f"({text} if type({text}) is str else ({text} := {builder.constant(element_text)}({text})))"
+                piece.put(step.into, Slot(written, unformatted=text), "overwrite")
                 self._sequence(rest, piece, _Place("continue"))
             builder.add(place.leave)
 

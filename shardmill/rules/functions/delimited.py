@@ -11,7 +11,7 @@ from shardmill.rules.ir.calls import Call
 from shardmill.rules.parameters import Derive, FieldText, Missed, Mode, Name, Names, NoElements, Pairs, Prepare, Text
 from shardmill.rules.registry import Example, extractor, shortcut, splitter
 from shardmill.rules.runtime import limits
-from shardmill.rules.runtime.values import brief, element_texts, parse_json, read_field, stored
+from shardmill.rules.runtime.values import brief, parse_json, read_field, split_array, stored
 
 RowReader = Callable[[str], list[str]]
 
@@ -196,10 +196,10 @@ def _constant_split(call: Call) -> plan.Step | None:
         return None
     field, select, output, read = constants
 
-    def split(text: str | None) -> list[str] | Missed | NoElements | None:
+    def split(text: str | None) -> Sequence[object] | Missed | NoElements | None:
         if text is None:
             return None
-        if not select and (texts := element_texts(text)):
+        if not select and (texts := split_array(text)):
             return texts
         if not (elements := _elements(text, select, read) if text else []):
             return Missed(text) if elements is None else NoElements()

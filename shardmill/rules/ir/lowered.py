@@ -6,21 +6,26 @@ from typing import Any, NamedTuple
 from shardmill.rules.ir.plan import NONE, Bind, CallSite, Capture, Expr, Step, node
 
 
+class ColumnFunction(NamedTuple):
+    compute: Callable[[Sequence[Any], Sequence[object] | None], Sequence[object] | None]
+    """Takes an argument for each record, and returns a result for each, or None to leave the slice to the plain code.
+
+    It may also be told which records want a result. It may give False for the others.
+    """
+    note_use: Callable[[None], None] | None
+    """Is called for each of those results that the loop uses. None if the plain code costs less than taking one."""
+
+
 @node
 class ByColumn(Expr):
     """`plain`, a pure function of the argument's variable, which can also be computed for a whole slice at once."""
 
     argument: Bind
     plain: Expr
-    function: Callable[[Sequence[Any], Sequence[object] | None], Sequence[object] | None]
-    """Takes an argument for each record, and returns a result for each, or None to leave the slice to `plain`.
-
-    It may also be told which records want a result. It may give False for the others.
-    """
-    note_use: Callable[[None], None] | None
-    """Is called for each of those results that the loop uses. None if `plain` costs less than taking a result."""
+    new_function: Callable[[], ColumnFunction]
+    """Each copy of a step that needs other results gets its own function, so that a rare branch gives up alone."""
     on_demand: bool = False
-    """`function` saves no time itself, so it runs only if another one needs its results."""
+    """The function saves no time itself, so it runs only if another one needs its results."""
 
 
 @node

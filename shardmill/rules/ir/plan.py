@@ -65,7 +65,7 @@ class ReadSeconds(Read):
 
 @node
 class RawField(Expr):
-    """A field without conversion to text: a string, undecoded JSON, or None."""
+    """A field without conversion to text: a string, undecoded JSON (whose spelling may differ), or None."""
 
     name: str
 
@@ -344,7 +344,7 @@ class Split(Step):
 
     call: Apply
     into: str | None = None
-    """If given, the call returns a list with this field's text for each event, or None to leave the event whole."""
+    """If given, the call returns this field's value for each event, as `split_array` does, or None for no split."""
 
 
 @node

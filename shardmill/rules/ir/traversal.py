@@ -15,12 +15,14 @@ def walk(item: object) -> Iterator[Node]:
     waiting = [item]
     while waiting:
         item = waiting.pop()
-        if isinstance(item, Node):
+        if isinstance(item, (Expr, Step)):  # `isinstance` is faster with a tuple than with a union.
             yield item
-            if not isinstance(item, Constant):
-                waiting.append(vars(item))
-        elif isinstance(item, list | tuple | dict):
-            waiting += reversed(item.values() if isinstance(item, dict) else item)
+            if type(item) is not Constant:
+                waiting += reversed(vars(item).values())
+        elif isinstance(item, (list, tuple)):
+            waiting += reversed(item)
+        elif isinstance(item, dict):
+            waiting += reversed(item.values())
 
 
 def rewrite(script: N, change: Callable[[Node, Any], Node]) -> N:
@@ -30,7 +32,7 @@ def rewrite(script: N, change: Callable[[Node, Any], Node]) -> N:
     """
 
     def visit(item: Any) -> Any:
-        if isinstance(item, Node):
+        if isinstance(item, (Expr, Step)):
             parts = vars(item) if isinstance(item, Constant) else visit(vars(item))
             return change(item, item if parts is vars(item) else replace(item, **parts))  # type: ignore[type-var]
         if type(item) not in (list, tuple, dict):

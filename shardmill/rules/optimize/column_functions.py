@@ -62,6 +62,11 @@ class _ColumnFunction:
         return self._compute(values)
 
 
+def _counting_uses(compute: _Compute, tolerated: float) -> lowered.ColumnFunction:
+    function = _ColumnFunction(compute, tolerated)
+    return lowered.ColumnFunction(function, function.uses.append)
+
+
 def _are_repeated_texts(values: Sequence[object]) -> bool:
     sample = [value for value in values[:_SAMPLE] if type(value) is str]
     return len(sample) == _SAMPLE and len(set(sample)) <= _SAMPLE // 2 and set(map(type, values)) == {str}
@@ -72,15 +77,14 @@ def by_column(text: plan.Bind, plain: Expr, compute: _Compute, *, on_demand: boo
 
     That must be several times faster, unless it runs only `on_demand` of a later step that needs its results.
     """
-    function = _ColumnFunction(compute, tolerated=0.4 if on_demand else 0.75)
-    return lowered.ByColumn(text, plan.Strict([text.variable], plain), function, function.uses.append, on_demand)
+    new_function = partial(_counting_uses, compute, tolerated=0.4 if on_demand else 0.75)
+    return lowered.ByColumn(text, plan.Strict([text.variable], plain), new_function, on_demand)
 
 
 def apply_ahead(site: CallSite, function: Callable[[Any], object], argument: Expr) -> Expr:
     """Plan a call that is made for the whole slice only if a later step needs its results as a column."""
-    value, whole = plan.Variable(), _ColumnFunction(lambda values: list(map(function, values)), tolerated=0.4)
-    plain = plan.Apply(site, function, [value])
-    return lowered.ByColumn(plan.Bind(value, argument), plain, whole, whole.uses.append, on_demand=True)
+    value, whole = plan.Variable(), partial(_counting_uses, lambda values: list(map(function, values)), tolerated=0.4)
+    return lowered.ByColumn(plan.Bind(value, argument), plan.Apply(site, function, [value]), whole, on_demand=True)
 
 
 def choose_columns(script: Step) -> Step:
@@ -126,9 +130,9 @@ def _test_ahead(test: Expr) -> Expr:
     builder.add(f"def test(texts): return [({code_of(plain, Fields(builder))}) for {builder.local(text)} in texts]")
     argument, compute = plan.Bind(text, plan.Read(*names)), builder.load("test")
     if operators.isdisjoint(["in", "not in"]):
-        return lowered.ByColumn(argument, plain, partial(_or_none, compute), None, on_demand=True)
-    function = _ColumnFunction(compute, tolerated=0.75)
-    return lowered.ByColumn(argument, plain, function, function.uses.append, on_demand=True)
+        uncounted = partial(lowered.ColumnFunction, partial(_or_none, compute), None)
+        return lowered.ByColumn(argument, plain, uncounted, on_demand=True)
+    return lowered.ByColumn(argument, plain, partial(_counting_uses, compute, tolerated=0.75), on_demand=True)
 
 
 def _or_none(compute: _Compute, values: Sequence[Any], wanted: object) -> Sequence[object] | None:

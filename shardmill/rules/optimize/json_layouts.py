@@ -129,8 +129,9 @@ class JsonLayouts(LayoutLearner[JsonLayout]):
         builder, places, root = CodeBuilder(), list(_places(tree, ())), self._struct(tree)
         paths = {names[path][0]: path for path, inner in places if not isinstance(inner, dict | list) and path in names}
         leaves = [paths[name] for name in order.sort(paths)]
-        # A float is needed only as the text that it was written as.
-        decode = builder.constant(msgspec.json.Decoder(root, float_hook=msgspec.Raw).decode)
+        # A float is needed only as the text that it was written as. In a container that text must not get quotes.
+        keep_float = msgspec.Raw if any(inner in (dict, list) for _, inner in places) else str
+        decode = builder.constant(msgspec.json.Decoder(root, float_hook=keep_float).decode)
         for function, document in (("from_text", f"{decode}(given)"), ("from_decoded", "given")):
             with builder.block(f"def {function}(given):"):
                 if self._syntax.keeps_raw:  # A line break inside a raw value would end up in the output.

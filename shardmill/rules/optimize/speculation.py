@@ -37,7 +37,8 @@ class JsonLayout(NamedTuple):
 
     def candidate(self, site: CallSite) -> Candidate:
         from_decoded = apply_ahead(site, self.from_decoded, lowered.Decoded(self.field))
-        from_text = apply_ahead(site, self.from_text, plan.RawField(self.field))
+        read = plan.Read if self.fields.are_raw else plan.RawField  # Undecoded members keep the text's white space.
+        from_text = apply_ahead(site, self.from_text, read(self.field))
         parts = plan.Variable()
         fits = is_found(site, parts, lowered.IfDecoded(self.field, self.kind, from_decoded, from_text))
         return Candidate(fits, parts, self.fields)

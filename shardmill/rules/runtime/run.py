@@ -16,7 +16,7 @@ from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.key_order import KeyOrder
 from shardmill.rules.runtime.labels import Growth
 from shardmill.rules.runtime.outcome import Context, Failure, Miss, Outcome, WarningName
-from shardmill.rules.runtime.values import JsonTooDeep, brief, is_system_field, to_name
+from shardmill.rules.runtime.values import JsonTooDeep, brief, element_text, is_system_field, to_name
 
 Flow = Literal["one to one", "direct", "buffered"]
 """How a script's events reach their targets: one for each record and all to the default target, any number, or any
@@ -212,15 +212,17 @@ class Run:
         for _, append, event in sorted(ranked, key=itemgetter(0)):
             append(event)
 
-    def has_room_for(self, texts: object, others: tuple[object, ...]) -> bool:
+    def has_room_for(self, texts: object, shared_length: int) -> bool:
         """Tell whether a record's only split has given pieces that are certainly within the limits.
 
-        `others` are the names and values that all pieces share.
+        `shared_length` is that of the names and values that all pieces share, with their punctuation.
         """
         if type(texts) is not list or len(texts) > limits.MAX_PIECES:
             return False
-        length = len(texts) * len(_encode(others)) + _LONGEST_ESCAPE * len("".join(texts))
-        return length <= limits.MAX_PIECES_LENGTH
+        length = 0
+        for text in texts:  # For a few pieces this is three times as fast as `sum`.
+            length += shared_length + len(text)
+        return length * _LONGEST_ESCAPE <= limits.MAX_PIECES_LENGTH
 
     def split(
         self,
@@ -236,7 +238,7 @@ class Run:
         if isinstance(result, NoElements):
             return [event], missed or result
         if into is not None:
-            result = [event] if result is None else ({**event, into: text} for text in result)
+            result = [event] if result is None else ({**event, into: element_text(text)} for text in result)
         return self._collect(cast(Iterable[Event], result)), missed
 
     def _collect(self, events: Iterable[Event]) -> list[Event]:

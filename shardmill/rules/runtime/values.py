@@ -87,6 +87,9 @@ class JsonTooDeep(Exception):
 
 _decode_json = msgspec.json.Decoder(float_hook=written_float).decode
 _decode_with_raw_floats = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+_decode_elements = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_MOST_DIGITS = 4000
+"""An integer of this length can still be decoded."""
 _encode, _format = msgspec.json.Encoder().encode, msgspec.json.format
 
 
@@ -106,23 +109,35 @@ def parse_json(text: str | bytes) -> Any:
     raise JsonTooDeep(f"the JSON is nested deeper than the limit of {limits.MAX_JSON_DEPTH}")
 
 
-def element_texts(text: str) -> list[str] | None:
+def split_array(text: str) -> list[str] | list[msgspec.Raw] | None:
     """Return what is stored for each element of a strict and shallow JSON array, and None for any other text.
 
-    Floats stay undecoded, so each element can be written without `to_json`'s check that msgspec spells it right.
+    Objects are mostly taken apart and then dropped. So they stay undecoded, if `element_text` cannot fail on them.
     """
     if not text.startswith("[") or len(text) > limits.MAX_TEXT_LENGTH // 2:
         return None
+    is_shallow = len(text) <= SHALLOW_JSON_LENGTH or _has_few_brackets(text)
     try:
+        if is_shallow and text[1:2] == "{" and "\\" not in text:
+            undecoded = _decode_elements(text)
+            if len(text) <= _MOST_DIGITS or max(map(len, undecoded)) <= _MOST_DIGITS:
+                return undecoded
         elements = _decode_with_raw_floats(text)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    if len(text) > SHALLOW_JSON_LENGTH and not _has_few_brackets(text) and _is_too_deep(elements):
-        return None
-    return [
-        each if type(each) is str else "" if each is None else _format(_encode(each), indent=0).decode()
-        for each in elements
-    ]
+    if is_shallow or not _is_too_deep(elements):
+        return [each if type(each) is str else _written(each) for each in elements]
+    return None
+
+
+def element_text(element: str | msgspec.Raw) -> str:
+    """Return what is stored for an element that `split_array` has given."""
+    return element if isinstance(element, str) else _written(_decode_with_raw_floats(element))
+
+
+def _written(value: object) -> str:
+    """Floats stay undecoded, so a value can be written without `to_json`'s check that msgspec spells it right."""
+    return value if type(value) is str else "" if value is None else _format(_encode(value), indent=0).decode()
 
 
 def _has_few_brackets(text: str | bytes) -> bool:

@@ -141,6 +141,15 @@ def test_a_pattern_that_few_records_reach_is_left_to_them(sizes):
     assert {summary(outcome)[0]["default"] for outcome in outcomes} == {b'{"m":"7","n":"7"}\n'}
 
 
+def test_the_branch_for_records_of_another_layout_gives_its_columns_up_alone(sizes):
+    program = compile_rules(f"e_json('j')\ne_drop(v('n') == '7')\n{MASK.format('m')}")
+    events = [{"m": f"u{n}@x", "j": {"n": n}} for n in range(1000)]
+    for _ in range(12):
+        sizes.clear()
+        in_columns(program, events)
+    assert sizes == [1000]
+
+
 def test_only_so_many_patterns_of_a_long_script_keep_a_column(sizes):
     script = "\n".join(f"e_set('m', regex_replace(v('m'), '{n}$', '{n + 1}'))" for n in range(100))
     outcome = compile_rules(script).run_columns({"m": ["0", "x"]}, CONTEXT)
