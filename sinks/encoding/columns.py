@@ -16,6 +16,8 @@ EXTRA = "__extra__"
 NULL = Raw(b"null")
 _MAX_CELLS = 1 << 18
 """The most cells (rows times columns) that are held in memory at a time."""
+_CELLS_PER_FIELD = 3
+"""Placing one field costs about as much as reading this many cells of a column."""
 
 Column = list[str | None]
 
@@ -97,12 +99,29 @@ def tabulate(chunks: Iterable[bytes], names: Sequence[str]) -> Iterator[list[Col
     """Yield the columns `names` for one group of rows after another. If `EXTRA` is among them, it must be last."""
     named = tuple(name for name in names if name != EXTRA)
     for lines in chain.from_iterable(_split_rows(chunk, len(names)) for chunk in chunks):
-        if named and (columns := read_known(lines, named)):
-            columns.append([None] * len(columns[0]))
-            yield columns[: len(names)]
+        is_sparse = len(named) > _CELLS_PER_FIELD * len(decode_event(lines[: lines.index(b"\n")]))
+        if is_sparse or not (named and (columns := read_known(lines, named))):
+            columns = _field_by_field(decode_events(lines), named)
         else:
-            events = decode_events(lines)
-            yield [_remaining_fields(events) if name == EXTRA else texts(take(events, name)) for name in names]
+            columns.append([None] * len(columns[0]))
+        yield columns[: len(names)]
+
+
+def _field_by_field(events: Sequence[dict[str, Raw]], names: Sequence[str]) -> list[Column]:
+    """Return the columns `names` and `EXTRA`. This takes a step for each field, and none for an empty cell."""
+    columns: dict[str, Column] = {name: [None] * len(events) for name in names}
+    extra: Column = [None] * len(events)
+    all_texts = iter(texts(list(chain.from_iterable(map(dict.values, events)))))
+    for row, event in enumerate(events):
+        others = {}
+        for name, text in zip(event, all_texts, strict=False):
+            if column := columns.get(name):
+                column[row] = text
+            else:
+                others[name] = event[name]
+        if others:
+            extra[row] = _encode(others).decode()
+    return [*columns.values(), extra]
 
 
 def _split_rows(lines: bytes, width: int) -> Iterator[bytes]:
@@ -136,10 +155,6 @@ def _decoder(names: tuple[str, ...], strings: tuple[str, ...], others: tuple[str
 def _string_decoder(names: tuple[str, ...], absent: str) -> json.Decoder[Any]:
     members = [(f"f{index}", str, field(default=absent, name=name)) for index, name in enumerate(names)]
     return json.Decoder(defstruct("Strings", members, gc=False, forbid_unknown_fields=True))
-
-
-def _remaining_fields(events: Sequence[dict[str, Raw]]) -> Column:
-    return [_encode(event).decode() if event else None for event in events]
 
 
 def _string(written: str) -> str:

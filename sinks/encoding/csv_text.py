@@ -28,7 +28,16 @@ def unpack(data: bytes | memoryview, rows: int, names: Sequence[str], wanted: Se
 
 
 def csv_rows(columns: Sequence[Column]) -> bytes:
-    return _rows(list(map(_cells, columns)))
+    return _rows(list(map(_cells_of_texts, columns)))
+
+
+def _cells_of_texts(column: Column) -> list[str]:
+    """Most cells of a wide table are empty, and need no check."""
+    cells = _cells(list(filter(None, column)))
+    if len(cells) == len(column):
+        return cells
+    remaining = iter(cells)
+    return [next(remaining) if text else "" for text in column]
 
 
 def _rows(columns: Sequence[list[str]]) -> bytes:

@@ -53,7 +53,7 @@ def write_parquet(
         dictionary_pagesize_limit=_DICTIONARY_BYTES,
     ) as writer:
         for columns in groups:
-            buffer.add(pa.table([pa.array(column, pa.string()) for column in columns], names=names).cast(schema))
+            buffer.add(pa.table([pa.array(column, pa.string()) for column in columns], schema=schema))
             if buffer.full:
                 writer.write_table(buffer.take())
         if buffer:

@@ -162,7 +162,7 @@ def test_a_flood_of_names_and_names_that_no_column_can_have_are_kept_as_json(out
 
 @given(st.lists(st.dictionaries(st.sampled_from(["a", "b", 'q"', "c"]), JSON_VALUES), min_size=1))
 def test_columns_hold_each_value_as_written_whatever_the_events_around_it(events):
-    for names in (["a", "b"], ["b", 'q"']):
+    for names in (["a", "b"], ["b", 'q"'], ["c", *"0123456789", "a"]):
         (columns,) = tabulate([encode_lines(events)], [*names, "__extra__"])
         for event, (*cells, extra) in zip(events, zip(*columns, strict=True), strict=True):
             values = map(event.get, names)
