@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shardmill.rules import compile_rules
-from shardmill.rules.runtime.values import parse_json, to_compact_json, to_json, to_text
+from shardmill.rules.runtime.values import parse_json, stored, to_compact_json, to_json, to_text
 from tests.rules.support import ENTRY_POINTS, delivered, run, value_of
 
 KEY = "a secret of at least thirty-two bytes"
@@ -86,3 +86,9 @@ def test_the_rest_of_a_document_is_written_as_python_writes_it(value):
 def test_values_that_msgspec_would_spell_differently_are_written_as_python_writes_them(value):
     assert to_json([value]) == json.dumps([value], ensure_ascii=False, default=to_text)
     assert to_compact_json([value]) == json.dumps([value], separators=(",", ":"), default=to_text)
+
+
+@settings(max_examples=500)
+@given(st.floats() | st.builds(lambda whole, shift: whole / 2**shift, st.integers(-(2**54), 2**54), st.integers(0, 70)))
+def test_a_computed_float_is_stored_as_python_writes_it(number):
+    assert stored(number) == repr(number)

@@ -29,9 +29,11 @@ def write_emptiness_check(fields: Fields) -> str:
     certain = (name for name, slot in slots.items() if not slot.optional and not isinstance(name, UnknownNames))
     if not fields.may_have_missed or not all(map(is_system_field, certain)):
         return "False"
-    with builder.block("if missed:"):
+    own = (name for name in slots if not (isinstance(name, UnknownNames) or is_system_field(name)))
+    may_be_empty = " and not ".join(["missed", *dict.fromkeys(map(fields.has, own))])
+    with builder.block(f"if {may_be_empty}:"):
         is_empty = builder.assign(f"{builder.constant(check_emptied)}({fields.fork().as_dict()}, missed)")
-    return f"(missed and {is_empty})"
+    return f"({may_be_empty} and {is_empty})"
 
 
 def write_result(fields: Fields, copy: bool) -> str:

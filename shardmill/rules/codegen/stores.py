@@ -16,6 +16,7 @@ from shardmill.rules.ir.plan import CallSite, Constant
 from shardmill.rules.parameters import Missed
 from shardmill.rules.runtime import limits
 from shardmill.rules.runtime.displacement import Displacement, Extracted, left_out
+from shardmill.rules.runtime.json_numbers import float_text
 from shardmill.rules.runtime.key_order import KeyOrder, move_to_end, without
 from shardmill.rules.runtime.run import Run
 from shardmill.rules.runtime.values import store, stored
@@ -77,9 +78,10 @@ def _storable(site: CallSite, value: plan.Expr, fields: Fields) -> Slot:
     if not isinstance(value, lowered.Storable):
         longest = builder.constant(limits.MAX_TEXT_LENGTH)
         with builder.block(f"if type({text}) is not str or not {text}.isascii() or len({text}) > {longest}:"):
-            is_number = f"type({text}) in {builder.constant((int, float))}"
+            numbers = f"f'{{{text}}}' if type({text}) is int else {builder.constant(float_text)}({text})"
             others = f"{builder.constant(_BOOLEANS)}[{text}] if {text} is True or {text} is False"
-            converted = f"f'{{{text}}}' if {is_number} else {others} else {builder.constant(stored)}({text})"
+            is_float = f"type({text}) is {builder.constant(float)}"
+            converted = f"{numbers} if {is_float} else {others} else {builder.constant(stored)}({text})"
             builder.add(f"{text} = ({builder.at(site)}{converted})")
     return Slot(text, optional=True, column=column_of(value, fields))
 

@@ -42,6 +42,11 @@ _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(float_hook=_float_as_python_writes_it).decode
 
 
+def float_text(number: float) -> str:
+    """Return what `repr` does. msgspec finds the same digits in a third of the time, but spells exponents otherwise."""
+    return _encode(number).decode() if 1e-4 <= abs(number) < 1e16 else repr(number)
+
+
 def _encode_if_plain(value: object) -> bytes | None:
     """Return msgspec's JSON for a value, if that has the same tokens as the `json` module's would.
 

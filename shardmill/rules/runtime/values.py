@@ -11,7 +11,7 @@ from shardmill.core.events import Event, text_of
 from shardmill.core.lenient_json import decode_leniently
 from shardmill.errors import suggestion
 from shardmill.rules.runtime import limits
-from shardmill.rules.runtime.json_numbers import json_writer, written_float
+from shardmill.rules.runtime.json_numbers import float_text, json_writer, written_float
 
 MODES = ("fill", "fill-auto", "add", "add-auto", "overwrite", "overwrite-auto")
 NAME_PATTERN = r"_*[\u0800-\u9fa5a-zA-Z][\u0800-\u9fa5\w.\-]*"
@@ -189,8 +189,10 @@ def stored(value: object) -> str | None:
     """Return the text to store for a value, or None if nothing is to be written."""
     if value is None:
         return None
-    if type(value) is int or type(value) is float:
-        return str(value)
+    if type(value) is int:
+        return f"{value}"
+    if type(value) is float:
+        return float_text(value)
     text = value if type(value) is str else str(to_text(value))
     if len(text) > limits.MAX_TEXT_LENGTH:
         limits.check_length(len(text))

@@ -12,6 +12,7 @@ from typing import Any
 from shardmill.core.scanning import UNSIGNED_NUMBER
 from shardmill.rules.functions.binary import to_base64
 from shardmill.rules.runtime import limits
+from shardmill.rules.runtime.json_numbers import float_text
 from shardmill.rules.runtime.values import brief
 from shardmill.rules.spl import json_text
 from shardmill.rules.spl.sql_types import (
@@ -78,9 +79,11 @@ def shortest_real(number: float) -> float:
 
 
 def _double_text(number: float) -> str:
+    if abs(number) < 1e16:
+        return float_text(number)
     if not math.isfinite(number):
         return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
-    return f"{Decimal(repr(number)):f}.0" if 1e16 <= abs(number) < 1e21 else repr(number)
+    return f"{Decimal(repr(number)):f}.0" if abs(number) < 1e21 else repr(number)
 
 
 def _read_integer(text: str) -> int:
@@ -97,9 +100,9 @@ def _read_bigint(text: str) -> int:
 
 
 def _read_double(text: str) -> float:
-    if not _DOUBLE.fullmatch(text):
-        raise ValueError(f"{brief(text)} is not a number")
-    return float(text)
+    if (text.replace(".", "", 1).isdigit() and text.isascii()) or _DOUBLE.fullmatch(text):
+        return float(text)
+    raise ValueError(f"{brief(text)} is not a number")
 
 
 def _read_boolean(text: str) -> bool:

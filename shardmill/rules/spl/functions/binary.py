@@ -74,7 +74,8 @@ for _size, _type in ((4, "integer"), (8, "bigint")):
 
 
 def _digest(name: str) -> Callable[[bytes], bytes]:
-    return lambda data: hashlib.new(name, data, usedforsecurity=False).digest()
+    new = getattr(hashlib, name)
+    return lambda data: new(data, usedforsecurity=False).digest()
 
 
 for _name, _start in (("md5", "90015098"), ("sha1", "A9993E36"), ("sha256", "BA7816BF"), ("sha512", "DDAF35A1")):
