@@ -143,16 +143,29 @@ def _check_texts(rule: Rule) -> None:
             raise BadSetting(f"no service has URLs that begin with '{scheme}://'{advice}", "notify", index)
 
 
+def _check_pipeline(query: str) -> None:
+    """SPL is checked as it is translated, so it is run on no rows. The `ip_to` functions would need the job's files."""
+    from shardmill.query import engine
+    from shardmill.query.rows import NO_ROWS
+
+    if "ip_to_" not in query.lower():
+        engine.run_query(query, NO_ROWS)
+
+
 def _check_query(rule: Rule, query: str, targets: Mapping[str, Any] | None) -> None:
     from shardmill.query.errors import BadQuery, SqlProblem
     from shardmill.query.search import parse_search
+    from shardmill.query.spl import is_pipeline
     from shardmill.query.sql.statement import parse_select
+    from shardmill.query.sql.tables import TableNames
 
     with _errors_under("query"):
         _, sql_at = parse_search(query)
         try:
-            if sql_at:
-                parse_select(query[sql_at:])
+            if sql_at and is_pipeline(query[sql_at:]):
+                _check_pipeline(query)
+            elif sql_at:
+                parse_select(query[sql_at:], TableNames(rule.target, list(targets or ())))
         except SqlProblem as problem:
             raise BadQuery(str(problem), query, (sql_at or 0) + problem.offset) from None
         except RecursionError:

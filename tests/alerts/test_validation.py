@@ -27,3 +27,11 @@ def test_a_damaged_rule_is_refused_or_can_be_stored_and_scheduled(key, text):
 def test_a_rule_that_could_not_be_stored_or_run_is_refused_at_once(given, cause):
     with pytest.raises(BadSetting, match=cause):
         parse_rule({"name": "a", "query": "*", **given})
+
+
+def test_a_rule_takes_spl_and_the_names_of_the_job_s_targets_as_tables():
+    targets = {name: {"type": "logstore"} for name in ("web", "users")}
+    for query in ("* | where a = 'b' | stats n = count(*)", "* | select count(*) from web join users using (id)"):
+        assert parse_rule({"name": "a", "target": "web", "query": query}, targets).query == query
+    with pytest.raises(BadSetting, match="unknown function 'nope'"):
+        parse_rule({"name": "a", "target": "web", "query": "* | where nope(1)"}, targets)

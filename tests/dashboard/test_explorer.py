@@ -83,6 +83,7 @@ def test_events_are_searched_zoomed_filtered_paged_and_opened_by_keyboard_alone(
     use(page.get_by_role("link", name="Query"))
     expect(page.locator("#result th").first).to_contain_text("Time (Asia/Shanghai)")
     expect(page.get_by_label("Target").locator("option")).to_have_text(["store", "growing", "files", "metrics"])
+    page.wait_for_load_state()  # The elements exist before the script that takes keys has run, but are not yet drawn.
     page.keyboard.press("/")
     page.keyboard.type("NullPointerException\n")
     use(page.locator("#suggestion a"))
@@ -140,6 +141,18 @@ def test_the_table_of_sql_shows_times_in_the_zone_and_equals_its_download(page, 
     assert header == page.locator("#result th").all_inner_texts() == ["t (+08:00)", "size", "r"]
     assert [cell for row in rows for cell in row] == page.locator("#result td").all_inner_texts()
     assert rows[1][:2] == ["2026-03-01 21:00:00", "1500000029"]
+
+
+def test_spl_gives_rows_that_open_and_sql_may_join_targets(page, dashboard):
+    page.route("**/vendor/*", lambda route: route.abort())
+    visit(page, dashboard, query="cart | where n = '150' | extend loud = upper(stack) | project n, loud")
+    expect(page.locator("#result th")).to_have_text(["Time (UTC)", "n", "loud"])
+    page.locator(".opener").click()
+    expect(page.locator(".whole dd > div")).to_have_text(["150", TRACE.upper()])
+    assert downloaded(page)[1] == ["2026-03-01 13:00:00", "150", TRACE.upper()]
+    page.get_by_label("A search statement").fill("cart | select count(*) from store join files using (n)")
+    page.keyboard.press("Enter")
+    expect(page.locator("#result td")).to_have_text(["29"])
 
 
 @pytest.mark.parametrize(

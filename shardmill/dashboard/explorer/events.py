@@ -1,6 +1,7 @@
 """A page of events as rows of a table, with the text that the search matched marked."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,10 +12,12 @@ from shardmill.core.messages import printable
 from shardmill.dashboard.explorer.clock import Clock
 from shardmill.dashboard.explorer.tables import Table
 from shardmill.logstore.layout import TIME
+from shardmill.query.engine import Result
 from shardmill.query.explore.fields import event_fields
 from shardmill.query.explore.marks import Marker, Span
-from shardmill.query.explore.matches import EventPage, Position
+from shardmill.query.explore.matches import Position
 
+MAX_PAGE_SIZE = 500
 MAX_VALUE_CHARACTERS = 100_000
 _PREVIEW_CHARACTERS = 160
 _CHARACTERS_BEFORE_MATCH = 40
@@ -71,14 +74,26 @@ class EventRow:
         return _TONES.get(level.upper(), "")
 
 
-def event_rows(page: EventPage, marker: Marker) -> list[EventRow]:
+def event_rows(events: Mapping[Position, bytes], marker: Marker, *, are_stored: bool = True) -> list[EventRow]:
+    """Events that SPL has made get no terms, because the search statement sees only the stored values."""
+
     def cells(event: bytes) -> Iterator[tuple[str, Cell]]:
         for name, (whole, term) in event_fields(event).items():
             if name != TIME:
                 text = whole[:MAX_VALUE_CHARACTERS]
-                yield name, Cell(text, term, marker.spans(name, text), len(whole) - len(text))
+                yield name, Cell(text, term if are_stored else None, marker.spans(name, text), len(whole) - len(text))
 
-    return [EventRow(position, dict(cells(event)), event) for position, event in page.events.items()]
+    return [EventRow(position, dict(cells(event)), event) for position, event in events.items()]
+
+
+def events_of_result(result: Result) -> dict[Position, bytes]:
+    """Return the events that SPL has made, or none if they lack a time or are too many to show as rows that open."""
+    if not result.events or TIME not in result.columns or len(result.events) > MAX_PAGE_SIZE:
+        return {}
+    times = [str(row[result.columns.index(TIME)]) for row in result.rows]
+    if not all(re.fullmatch("-?[0-9]{1,18}", time) for time in times):
+        return {}
+    return {Position(int(times[index]), index): event for index, event in enumerate(result.events)}
 
 
 def event_table(rows: Sequence[EventRow], columns: Sequence[str], clock: Clock) -> Table:

@@ -13,7 +13,8 @@ from shardmill.query.explore.buckets import DAY, STEPS
 MAX_POINTS = 5000
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?([-+]\d\d:\d\d)?)?")
 _MAX_SERIES = 7
-_MAX_BARS = 50
+_MAX_BARS = 300
+_MAX_NUMBERS_AS_LABELS = 50
 _MAX_LABEL_LENGTH = 200
 _MAX_BUCKETS_PER_ROW = 20
 _Axis = Literal["date", "number", "category"]
@@ -85,7 +86,9 @@ def _number_step(numbers: Sequence[float]) -> float | None:
     places = [(each - ordered[0]) / step for each in ordered]
     is_regular = all(math.isclose(place, round(place), abs_tol=1e-6) for place in places)
     return (
-        step if len(ordered) > _MAX_BARS or (is_regular and places[-1] <= _MAX_BUCKETS_PER_ROW * len(places)) else None
+        step
+        if len(ordered) > _MAX_NUMBERS_AS_LABELS or (is_regular and places[-1] <= _MAX_BUCKETS_PER_ROW * len(places))
+        else None
     )
 
 

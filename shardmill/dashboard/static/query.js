@@ -49,7 +49,9 @@ function continueTail() {
   tail = setTimeout(async () => {
     const badge = document.getElementById("tailing");
     if (badge) badge.textContent = isReading() ? "waits while you read" : "live";
-    if (!document.hidden && !isReading() && !document.querySelector("#content[aria-busy]")) await refresh();
+    if (!document.hidden && !isReading() && !document.querySelector("#content[aria-busy]") && (await refresh())) {
+      await Promise.all(fields().filter((field) => field.open && !field.matches(":hover, :has(.values :focus)")).map(loadTopValues));
+    }
     continueTail();
   }, TAIL_MILLISECONDS);
 }

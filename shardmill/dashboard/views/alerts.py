@@ -123,7 +123,8 @@ def end_silence(context: RequestContext) -> object:
 
 def _save(context: RequestContext, rule: Rule) -> None:
     if rule.query and rule.enabled:
-        try_query(context.job.monitor, parse_rule(msgspec.to_builtins(rule)))
+        spec = context.job.spec
+        try_query(context.job.monitor, parse_rule(msgspec.to_builtins(rule), spec.targets if spec else None))
     Alerts(context.job.monitor).save_rule(rule)
 
 

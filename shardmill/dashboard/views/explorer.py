@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from starlette.responses import RedirectResponse, Response
 
 from shardmill.dashboard.explorer.clock import Clock, url_time
-from shardmill.dashboard.explorer.events import EventRow, event_rows, event_table
+from shardmill.dashboard.explorer.events import MAX_PAGE_SIZE, EventRow, event_rows, event_table, events_of_result
 from shardmill.dashboard.explorer.histogram import draw
 from shardmill.dashboard.explorer.result_charts import MAX_POINTS, chart_of_result
 from shardmill.dashboard.explorer.tables import Table, with_times
@@ -28,7 +28,9 @@ from shardmill.query.explore.matches import Matches, PageRequest, Position, find
 from shardmill.query.explore.suggestions import wider_search
 from shardmill.query.explore.terms import exists, split_query, with_term
 
-_PAGE_SIZES = (20, 100, 500)
+_PAGE_SIZES = (20, 100, MAX_PAGE_SIZE)
+_MOST_COLUMNS = 6
+"""Events that SPL has made with more fields than this are summarised in one column."""
 _MAX_FIELDS = 1000
 
 
@@ -90,7 +92,7 @@ def _explore(context: RequestContext, query: Query, scope: Scope, clock: Clock) 
     (search, analysis), request = split_query(query.query), _page_request(context)
     result = result_of(query, scope) if analysis else None
     matches = find_matches(search, *scope, PageRequest(min(_PAGE_SIZES)) if result else request)
-    rows = event_rows(matches.page, Marker(search))
+    rows = event_rows(matches.page.events, Marker(search))
     columns = [name for name in dict.fromkeys(context.request.query_params.getlist("column")) if name != TIME]
     values = {
         "clock": clock,
@@ -103,9 +105,17 @@ def _explore(context: RequestContext, query: Query, scope: Scope, clock: Clock) 
         "remarks": (result or matches).remarks,
         "result": result,
     }
+    if result and (made := events_of_result(result)):
+        rows, names = (
+            event_rows(made, Marker(search), are_stored=False),
+            [each for each in result.columns if each != TIME],
+        )
+        shown = names if len(names) <= _MOST_COLUMNS else []
+        return values | {"rows": rows, "shown_columns": shown, "table": event_table(rows, shown, clock), "chart": None}
     if result:
         return values | _analysis_values(result, matches, clock)
-    return values | {"rows": rows, "table": event_table(rows, columns, clock), "paging": request, "sizes": _PAGE_SIZES}
+    table = event_table(rows, columns, clock)
+    return values | {"rows": rows, "shown_columns": columns, "table": table, "paging": request, "sizes": _PAGE_SIZES}
 
 
 def _field_names(matches: Matches, rows: list[EventRow], columns: list[str]) -> list[str]:
@@ -120,7 +130,8 @@ def _analysis_values(result: Result, matches: Matches, clock: Clock) -> dict[str
     whole = Table(result.columns, result.rows)
     shown = len(whole.fitting_page().rows)
     table = with_times(whole.first(max(shown, MAX_POINTS + 1)), matches.histogram, clock)
-    return {"table": table.first(shown), "chart": chart_of_result(table.columns, table.rows)}
+    chart = None if result.events else chart_of_result(table.columns, table.rows)
+    return {"rows": [], "table": table.first(shown), "chart": chart}
 
 
 def _page_request(context: RequestContext) -> PageRequest:
@@ -130,4 +141,4 @@ def _page_request(context: RequestContext) -> PageRequest:
             raise InvalidInput(f"start must be an event's position, such as 1772366400.0, not '{text[:50]}'")
         start = Position(int(numbers[1]), int(numbers[2]))
     is_oldest_first = choice(params, "order", ("newest", "oldest")) == "oldest"
-    return PageRequest(whole_number(params, "size", 100, max(_PAGE_SIZES)), start, is_oldest_first)
+    return PageRequest(whole_number(params, "size", 100, MAX_PAGE_SIZE), start, is_oldest_first)

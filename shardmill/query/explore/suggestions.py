@@ -26,11 +26,11 @@ class Suggestion:
 
 
 def wider_search(query: str, rows: Rows, span: Range, zone: str) -> Suggestion | None:
-    """Return the query with wildcards around its words, if that matches events and the query as it is matches none."""
+    """For a query whose search matches nothing, return it with wildcards around its words if that finds events."""
     with suppress(ShardmillError):  # The query has its answer, which a failed suggestion must not replace.
         search, rest = split_query(query)
         wider = _with_wildcards(search)
-        if wider != search and (events := _count(wider, rows, span, zone)) and not _count(search, rows, span, zone):
+        if wider != search and (events := _count(wider, rows, span, zone)):
             return Suggestion(f"{search_text(wider)} {rest}".rstrip(), events)
     return None
 
@@ -39,7 +39,10 @@ def add_suggestion(result: Result, query: str, rows: Rows, span: Range, zone: st
     """Add a remark to a result that is empty, or is the single row of zeros and NULLs that aggregates give for none."""
     is_empty = len(result.rows) <= 1 and not any(any(row) for row in result.rows)
     if is_empty and (suggestion := wider_search(query, rows, span, zone)):
-        result.remarks.append(str(suggestion))
+        search, analysis = split_query(query)
+        with suppress(ShardmillError):
+            if not (_count(search, rows, span, zone) if analysis else result.rows):
+                result.remarks.append(str(suggestion))
     return result
 
 

@@ -8,7 +8,7 @@ from shardmill.query.engine import run_query
 from shardmill.query.errors import BadQuery
 from shardmill.query.explore.fields import event_fields, top_values
 from shardmill.query.explore.marks import Marker
-from shardmill.query.explore.suggestions import wider_search
+from shardmill.query.explore.suggestions import add_suggestion, wider_search
 from shardmill.query.explore.terms import equals, search_text, with_term
 from shardmill.query.rows import Range
 from shardmill.query.search import EVERYTHING, Match, parse_search
@@ -105,7 +105,9 @@ def test_a_word_that_is_part_of_a_token_gets_a_suggestion_that_finds_it(target):
         "(error: *lang* and error: *x*) and not INFO | select 1",
         29,
     )
-    assert suggested("ERROR") is suggested("IOException") is None
+    assert suggested("IOException") is None
+    query = "ERROR | select count(*) where false"
+    assert add_suggestion(run_query(query, target.rows), query, target.rows, Range(), "UTC").remarks == []
     assert count(target, "*NullPointerException") == 29
 
 
