@@ -10,9 +10,11 @@ import msgspec
 
 from shardmill.batch import LIVE, is_replacement
 from shardmill.core.provenance import Origin, ProvenanceLog, Selection, Window
+from shardmill.core.record_positions import RecordPositions
 from shardmill.core.revisions import Revised
 from shardmill.core.settings import Settings
 from shardmill.errors import Unavailable
+from shardmill.sources.protocol import Source
 from sinks.encoding.field_types import Kind, apply_types, read_kinds
 
 
@@ -42,6 +44,12 @@ class Ledger(Protocol):
 
     def open_among(self, batches: Sequence[str]) -> set[str]:
         """Return the owner's batches among these that are still open. The others have been written, or never will."""
+
+    def open_batches(self) -> dict[str, list[str]]:
+        """Return all the owner's open batches, each with the targets that are known to have taken it."""
+
+    def has_failed_events(self) -> bool:
+        """Whether the job has ever made a dead letter, which a replay may bring at any time."""
 
     def is_retired(self, owner: str) -> bool:
         """Whether some owner's ledger has been removed by `reset` or `delete`, which closes all its batches."""
@@ -76,6 +84,9 @@ class Delivery:
     """For a rollup's batch at a target that `keeps_latest_revision`: the windows that it has computed. The list is
     complete when `publish` is called. It is empty for replayed rows, which add to their revision and replace nothing.
     """
+    positions: RecordPositions | None = None
+    """For a target that `is_keyed`, unless the events are changes or a rollup's rows, which have their own."""
+    source: Source | None = None
 
     @property
     def replacement(self) -> str | None:
@@ -173,6 +184,11 @@ class Target(Settings, frozen=True, kw_only=True):
     @property
     def needs_order(self) -> bool:
         """True if a job with this target must run as if it were `ordered`."""
+        return False
+
+    @property
+    def is_keyed(self) -> bool:
+        """True if the target keeps each key's latest event. It gets `Delivery.positions`, and uses no event ids."""
         return False
 
     @property

@@ -39,7 +39,7 @@ def _key(delivery: Delivery, ordinals: Sequence[int]) -> str:
 
 class Spool:
     def __init__(self, delivery: Delivery, send: Callable[["Spool"], None], in_memory: int = CHUNK_BYTES) -> None:
-        """`publish` calls `send`, unless there are no events."""
+        """`publish` calls `send`, unless there are neither events nor revised windows."""
         self.delivery, self._send, self._size, self._count = delivery, send, 0, 0
         self._file = tempfile.SpooledTemporaryFile(in_memory, buffering=1 << 16)  # noqa: SIM115
 
@@ -52,7 +52,7 @@ class Spool:
         self._count += len(events)
 
     def publish(self) -> int:
-        if self._size:
+        if self._size or self.delivery.revised:
             self._send(self)
         return self._size
 

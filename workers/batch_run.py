@@ -30,6 +30,7 @@ from workers.batch_summary import BatchSummary
 from workers.delivery import Drafts, TargetCalls
 from workers.input.reader import BatchInput, Slice
 from workers.origins import find_origins
+from workers.positions import Positions
 from workers.provenance import Origins
 from workers.rules_pass import RulesPass
 from workers.specs import load_spec
@@ -117,28 +118,31 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, calls: TargetCalls, only: C
     script = planned.program, planned.spec.event_budget
     agreed = claimed.agreement.results if claimed.agreement else {}
     work = BatchInput(attempt.batch, batch, claimed.payload, planned.source, *script, targets, agreed)
-    uses_ids = not all(target.writes_whole_parts for target in targets.values())
+    uses_ids = not all(target.writes_whole_parts or target.is_keyed for target in targets.values())
     agreeing = Agreeing(attempt, claimed, work, targets_use_ids=uses_ids)
     revising = [name for name, target in targets.items() if target.keeps_latest_revision and planned.source.revises]
-    traced = [
-        name for name, each in targets.items() if (each.is_replaceable and planned.source.time) or name in revising
-    ]
+    keyed = [name for name, target in targets.items() if target.is_keyed]
+    replaceable = [name for name, each in targets.items() if each.is_replaceable and planned.source.time]
+    traced = [name for name in targets if name in revising or (name in replaceable and name not in keyed)]
+    located = [] if planned.source.revises or planned.source.captures_changes else keyed
     ledger = BatchLedger(attempt, claimed)
 
-    def delivery(revised: Sequence[Revised], target: str) -> Delivery:
+    def delivery(revised: Sequence[Revised], positions: Positions, target: str) -> Delivery:
         known = Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock, lane=batch.lane, ledger=ledger)
         known = replace(known, provenance=ProvenanceLog(attempt.host) if target in traced else None)
         known = replace(known, revised=revised if target in revising else None)
+        known = replace(known, positions=positions.logs.get(target), source=planned.source)
         return replace(known, gaps=agreeing.losses.gaps.get(target, ()), vanished=agreeing.losses.vanished)
 
     while True:
-        rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed, traced=traced)
-        deliveries = partial(delivery, rules.reader.revised)
+        rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed, traced=traced, located=located)
+        positions = Positions(agreeing.work, located)
+        deliveries = partial(delivery, rules.reader.revised, positions)
         with closing(Drafts(targets, deliveries, batch.pieces[0], claimed.done or {}, calls, only)) as drafts:
             if claimed.done is not None and not drafts.begin_remaining():
                 raise _held_by(drafts)
             origins = Origins(agreeing.work, claimed.ledger)
-            summary = _stage(agreeing, rules, drafts, origins, traced)
+            summary = _stage(agreeing, rules, drafts, origins, traced, positions)
             if not agreeing.accepts(rules, summary):
                 continue
             if summary.first_letter and planned.spec.on_failure == "stop" and not batch.replaces:
@@ -158,7 +162,12 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, calls: TargetCalls, only: C
 
 
 def _stage(
-    agreeing: Agreeing, rules: RulesPass, drafts: Drafts, origins: Origins, traced: Collection[str]
+    agreeing: Agreeing,
+    rules: RulesPass,
+    drafts: Drafts,
+    origins: Origins,
+    traced: Collection[str],
+    positions: Positions,
 ) -> BatchSummary:
     summary, may_split = (
         BatchSummary(agreeing.work),
@@ -169,6 +178,7 @@ def _stage(
         summary.add(span, result)
         if is_replacement(agreeing.work.batch.lane):
             origins.note_read(span, result)
+        positions.note(span, result)
         for target, events in result.outcome.targets.items():
             if events:
                 drafts.add(target, events, origins.of(span, result, target) if target in traced else None)

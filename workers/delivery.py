@@ -45,7 +45,8 @@ class _Refusals:
         for letter, ordinal in zip(letters, self.ordinals, strict=True):
             piece, offset = origins.get(ordinal, (self._first, self._first.start))
             time = times.get(ordinal)
-            chunker.add(msgspec.structs.replace(letter, shard=piece.shard, name=piece.name, offset=offset, time=time))
+            place = {"shard": piece.shard, "name": piece.name, "offset": offset, "modified": piece.modified}
+            chunker.add(msgspec.structs.replace(letter, **place, time=time))
         return chunker.chunks()
 
     def _times(self) -> dict[int | None, int | None]:

@@ -19,12 +19,20 @@ from workers.transform import Transform, Transformed, letter_for
 
 
 class RulesPass:
-    def __init__(self, work: BatchInput, verdict: Verdict, *, is_agreed: bool, traced: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        work: BatchInput,
+        verdict: Verdict,
+        *,
+        is_agreed: bool,
+        traced: Collection[str] = (),
+        located: Collection[str] = (),
+    ) -> None:
         """If the ledger has already agreed on the verdict, exactly its records fail and no time budget applies.
         Otherwise records that time out are added to it.
         """
         self._work, self.verdict, self._is_agreed = work, dict(verdict), is_agreed
-        self._transform = Transform(work.source, work.program, work.batch, traced)
+        self._transform = Transform(work.source, work.program, work.batch, traced, located)
         self.reader = BatchReader(work, self._transform.record_format)
         self._failing = [(int(index), int(offset)) for index, offset in (each.split(":") for each in verdict)]
         self._records_run = 0

@@ -37,11 +37,23 @@ class Transformed(msgspec.Struct):
     """How many records were skipped because another lane had delivered them."""
     times: tuple[int, int] = ANY_TIME
     """The earliest and latest time of all the records that were read."""
+    offsets: dict[str, list[int]] = msgspec.field(default_factory=dict)
+    """For each located target, where in the piece the record of each of its events begins."""
 
 
 class Transform:
-    def __init__(self, source: Source, program: Program, batch: Batch, traced: Collection[str] = ()) -> None:
-        """The events of the `traced` targets are labelled with the times of their records."""
+    def __init__(
+        self,
+        source: Source,
+        program: Program,
+        batch: Batch,
+        traced: Collection[str] = (),
+        located: Collection[str] = (),
+    ) -> None:
+        """The events of the `traced` targets are labelled with the times of their records, and those of the `located`
+        ones get the offsets of their records.
+        """
+        self._located = located
         self._source, self._program, self._batch, self._traced = source, program, batch, traced
         self.record_format = cache(self._record_format)
         self._time_reader = lru_cache(16)(TimeReader)
@@ -57,19 +69,25 @@ class Transform:
         bad = self._leave_out_undecodable(records, piece, data)
         taken = self._select(records, piece)
         times, doubtful = self._set_times(records, piece, self._source.time) if self._source.time else ([], [])
+        starts = records.locate(form, data)[0] if self._located else []
+        labels = [str(offset + starts[place]) for place in records.places] if self._located else times
         context = Context(
             context.clock,
             context.batch,
             context.first_record,
             piece.modified,
             year,
-            labels=times,
-            labelled=self._traced,
+            labels=labels,
+            labelled=(*self._traced, *self._located),
         )
         origin = {_HOST: self._batch.hostname, _PATH: piece.name} if self._source.origin else {}
         for name, value in (*self._source.shard_fields(piece.name).items(), *origin.items()):
             records.set_column(name, [value] * len(records.places), overwrite=False)
         outcome = records.run(self._program, context)
+        offsets_of = {name: list(map(int, outcome.labels.pop(name, ()))) for name in self._located}
+        if self._located and self._traced:
+            time_of = dict(zip(labels, times, strict=True)).__getitem__
+            outcome.labels = {name: list(map(time_of, outcome.labels.get(name, ()))) for name in self._traced}
         for change, text in doubtful:
             outcome.warn(CLOCK_WARNINGS[change], None, text)
         ingest = len(records.places) + len(records.failed) + len(bad)
@@ -81,7 +99,7 @@ class Transform:
                 letters.append(letter_for(piece, offset + offsets[place], raw[place], stage, reason, line))
             letters.sort(key=attrgetter("offset"))
         scanned = records.count + len(records.undecodable)
-        return Transformed(outcome, ingest, letters, scanned, taken, self._times_seen)
+        return Transformed(outcome, ingest, letters, scanned, taken, self._times_seen, offsets_of)
 
     def _decode_json_lines(self, piece: Piece, form: Text, data: bytes) -> Structs | list[Event] | None:
         lines = None if piece.layout.bare_returns else self._source.json_lines(form, data)

@@ -190,6 +190,19 @@ class Attempt:
             confirm(self._client)
         return found
 
+    def open_batches(self) -> dict[str, list[str]]:
+        """Return the host's open and parked batches, each with the targets that an earlier attempt has written."""
+        listed, parked = self._client.pipeline().smembers(self._keys.open).lrange(self._keys.parked, 0, -1).execute()
+        confirm(self._client)
+        batches = [each.split()[0].decode() for each in (*listed, *parked)]
+        pipeline = self._client.pipeline(transaction=False)
+        for id in batches:
+            pipeline.hget(self._keys.batch + id, "written_to")
+        return {id: msgspec.json.decode(each or b"[]") for id, each in zip(batches, pipeline.execute(), strict=True)}
+
+    def has_failed_events(self) -> bool:
+        return int(self._client.hget(self._keys.totals, "failed") or 0) > 0
+
     def is_retired(self, ledger: str) -> bool:
         return bool(self._client.sismember(self._keys.retired, ledger))
 
@@ -233,6 +246,12 @@ class BatchLedger:
 
     def open_among(self, batches: Sequence[str]) -> set[str]:
         return self._attempt.open_among(batches)
+
+    def open_batches(self) -> dict[str, list[str]]:
+        return self._attempt.open_batches()
+
+    def has_failed_events(self) -> bool:
+        return self._attempt.has_failed_events()
 
     def is_retired(self, owner: str) -> bool:
         return self._attempt.is_retired(owner.partition(":")[0])

@@ -266,6 +266,8 @@ class Source(Settings, frozen=True, kw_only=True):
     """True if the records are computed for windows of time, and a window may be computed again. They must be messages
     whose position is their version, with the window's start as their `time`. See `shardmill.core.revisions`.
     """
+    captures_changes: ClassVar[bool] = False
+    """True if the records are changes of rows, with `__op__` and `__lsn__`, and batches are planned in their order."""
 
     start: Literal["beginning", "end"] = "beginning"
     """Where the job's first run begins in the shards that exist then."""

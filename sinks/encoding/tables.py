@@ -42,8 +42,15 @@ def check_table_settings(settings: TableSettings) -> None:
         raise BadSetting("a column needs a name", "columns")
 
 
-def new_columns(settings: TableSettings) -> dict[str, Kind]:
-    columns: dict[str, Kind] = dict.fromkeys(settings.columns, "text")
+def no_column_for(field: str) -> str:
+    return (
+        f"the table has no column for the field '{field[:100]}'; "
+        f"add one, or a column {EXTRA} for all such fields, or set 'other_fields: drop'"
+    )
+
+
+def new_columns(settings: TableSettings, key: Sequence[str] = ()) -> dict[str, Kind]:
+    columns: dict[str, Kind] = dict.fromkeys((*key, *settings.columns), "text")
     columns.update(settings.kinds)
     if settings.other_fields == "keep" or not columns:
         columns[settings.json_column or (EXTRA if columns else WHOLE_EVENT)] = "json"
@@ -105,8 +112,7 @@ class ColumnMapping:
         if self.rest or self.drops or not (unmapped := fields.difference(self.named)):
             return {}
         return {
-            index: f"the table has no column for the field '{lost[0][:100]}'; "
-            f"add one, or a column {EXTRA} for all such fields, or set 'other_fields: drop'"
+            index: no_column_for(lost[0])
             for index, event in enumerate(events)
             if (lost := [name for name, value in event.items() if name in unmapped and value != NULL])
         }

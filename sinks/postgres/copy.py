@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import psycopg
-from psycopg.sql import SQL, Identifier
+from psycopg.sql import SQL, Composable, Identifier
 
 from shardmill.clients.postgres import COMMIT_DURABLY, Connection, Watchdog, connected, describe
 from shardmill.core.variables import expand
@@ -38,7 +38,7 @@ def check_table(target: "Postgres") -> None:
     ):
         table = find_table(connection, target, is_traced=False)
         table.markers.insert("check", None)
-        _copy(connection, table, table.encoder.mapping.columns, ())
+        copy_rows(connection, table.name, table.encoder.mapping.columns, ())
 
 
 def copy_batch(target: "Postgres", spool: Spool) -> None:
@@ -50,7 +50,7 @@ def copy_batch(target: "Postgres", spool: Spool) -> None:
         if delivery.provenance and delivery.ledger and not table.has_origin:
             delivery.ledger.note_untraced()
         with connection.transaction():
-            connection.execute(SQL(_SETTINGS).format(min(int(timeout * 1000) + 1000, 2**31 - 1)))
+            begin_batch(connection, timeout)
             refused = table.markers.insert(delivery.batch_key, delivery.ledger.owner if delivery.ledger else None)
             if refused is None:
                 refused = _write(connection, watchdog, table, spool)
@@ -96,7 +96,7 @@ def _copy_all(connection: Connection, watchdog: Watchdog, table: Table, spool: S
         try:
             with connection.transaction():
                 for columns, group in groupby(rows(chunks), itemgetter(0)):
-                    _copy(connection, table, columns, map(itemgetter(1), group))
+                    copy_rows(connection, table.name, columns, map(itemgetter(1), group))
         except psycopg.Error as error:
             if not may_be_caused_by_row(error):
                 raise
@@ -105,22 +105,30 @@ def _copy_all(connection: Connection, watchdog: Watchdog, table: Table, spool: S
                 raise Rejected(diagnosis.reason_to_refuse(error, single_event)) from None
             raise Rejected(describe(error)) from None
 
-    def pieces() -> Iterator[Chunk]:
-        step = rows_at_a_time(len(table.encoder.mapping.columns))
-        for chunk in spool.chunks(_PIECE_BYTES):
-            yield from (chunk.part(start, start + step) for start in range(0, len(chunk.lines), step))
-
+    width = len(table.encoder.mapping.columns)
     try:
-        copy(pieces())  # One COPY for all pieces, so that the server loads a piece while the next is encoded.
+        # One COPY for all pieces, so that the server loads a piece while the next is encoded.
+        copy(pieces(spool, width))
     except Rejected:
-        for piece in pieces():
+        for piece in pieces(spool, width):
             sift(piece, lambda some: copy([some], some.lines[0] if len(some.lines) == 1 else None), refuse)
     watchdog.renew()
     return refused
 
 
-def _copy(connection: Connection, table: Table, columns: Sequence[str], pieces: Iterable[bytes]) -> None:
-    statement = SQL("COPY {} ({}) FROM STDIN").format(table.name, SQL(", ").join(map(Identifier, columns)))
+def copy_rows(connection: Connection, table: Composable, columns: Sequence[str], texts: Iterable[bytes]) -> None:
+    statement = SQL("COPY {} ({}) FROM STDIN").format(table, SQL(", ").join(map(Identifier, columns)))
     with connection.cursor() as cursor, cursor.copy(statement) as copy:
-        for rows in pieces:
+        for rows in texts:
             copy.write(rows)
+
+
+def begin_batch(connection: Connection, timeout: float) -> None:
+    connection.execute(SQL(_SETTINGS).format(min(int(timeout * 1000) + 1000, 2**31 - 1)))
+
+
+def pieces(spool: Spool, width: int) -> Iterator[Chunk]:
+    """Cut the events into as many as are encoded at a time for a table with `width` columns."""
+    step = rows_at_a_time(width)
+    for chunk in spool.chunks(_PIECE_BYTES):
+        yield from (chunk.part(start, start + step) for start in range(0, len(chunk.lines), step))

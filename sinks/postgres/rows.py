@@ -44,6 +44,8 @@ class CopyEncoder:
     types: dict[str, str]
     defaulted: frozenset[str]
     """The columns that have a default."""
+    optional: tuple[str, ...] = ()
+    """The fields that are dropped if the table has no place for them."""
 
     def rows(
         self, chunk: Chunk, refuse: Callable[[Chunk, str], None], origins: list[str] | None = None
@@ -52,9 +54,7 @@ class CopyEncoder:
 
         There may be several, because COPY applies a column's default only if the column is left out of the statement.
         """
-        mapping, lines = self.mapping, b"".join(chunk.lines)
-        if b"\\" in lines and b"\\u0000" in lines:  # Searching for one byte first is many times faster.
-            lines = _NUL.sub(lambda found: found[1] or rb"\ufffd", lines)
+        mapping, lines = self.mapping, without_nul(b"".join(chunk.lines))
         if mapping.rest and not mapping.named:
             escaped = lines.replace(b"\\", b"\\\\").replace(b"\t", b" ").replace(b"\r", b" ")
             yield _with_origins([mapping.rest], escaped, origins)
@@ -65,7 +65,7 @@ class CopyEncoder:
             yield _with_origins(mapping.columns, end.join([*map("\t".join, rows), ""]).encode(), origins)
             return
         has_json = any(self.types[name] in _JSON_TYPES for name in mapping.named)
-        if has_json or not (columns := read_known(lines, tuple(mapping.named))):
+        if has_json or not (columns := read_known(lines, tuple(mapping.named), self._dropped)):
             columns, refused = self._columns_from_dicts(decode_events(lines))
             for index, reason in refused.items():
                 refuse(chunk.part(index, index + 1), reason)
@@ -74,15 +74,16 @@ class CopyEncoder:
             columns.append(["{}"] * len(columns[0]))
         cells = {}
         for name, column in zip(mapping.columns, columns, strict=True):
-            column = list(map(_time, column)) if self.types[name].startswith("timestamp") else column
+            column = list(map(in_utc, column)) if self.types[name].startswith("timestamp") else column
             cells[name] = _escaped(column) if needs_escapes else column
         if origins:
             cells[ORIGIN] = list(origins)
         for group in self._without_absent_defaults(cells):
-            filled = [
-                column if all(column) else [_NULL if c is None else c for c in column] for column in group.values()
-            ]
-            yield list(group), "\n".join([*map("\t".join, zip(*filled, strict=True)), ""]).encode()
+            yield list(group), copy_text(list(group.values()), is_escaped=True)
+
+    @cached_property
+    def _dropped(self) -> tuple[str, ...]:
+        return () if self.mapping.rest else tuple(name for name in self.optional if name not in self.mapping.named)
 
     @cached_property
     def _takes_strings(self) -> bool:
@@ -93,7 +94,8 @@ class CopyEncoder:
     def _columns_from_dicts(self, events: list[dict[str, Raw]]) -> tuple[list[Column], dict[int, str]]:
         """Return the columns, and why each event that is left out of them was refused, by its index."""
         mapping = self.mapping
-        refused = mapping.unstorable(events, mapping.match_case(events, set(chain.from_iterable(events))))
+        fields = mapping.match_case(events, set(chain.from_iterable(events)))
+        refused = mapping.unstorable(events, fields.difference(self._dropped))
         events = [event for index, event in enumerate(events) if index not in refused]
         columns = [
             (_as_json if self.types[name] in _JSON_TYPES else texts)(take(events, name)) for name in mapping.named
@@ -114,18 +116,30 @@ class CopyEncoder:
             yield {name: list(map(cells[name].__getitem__, indices)) for name in names}
 
 
+def without_nul(lines: bytes) -> bytes:
+    if b"\\" in lines and b"\\u0000" in lines:  # Searching for one byte first is many times faster.
+        return _NUL.sub(lambda found: found[1] or rb"\ufffd", lines)
+    return lines
+
+
+def copy_text(columns: Sequence[Column], is_escaped: bool) -> bytes:
+    columns = columns if is_escaped else list(map(_escaped, columns))
+    filled = [column if all(column) else [_NULL if cell is None else cell for cell in column] for column in columns]
+    return "\n".join([*map("\t".join, zip(*filled, strict=True)), ""]).encode()
+
+
 def _with_origins(columns: list[str], rows: bytes, origins: list[str] | None) -> tuple[list[str], bytes]:
     if not origins:
         return columns, rows
     template = rows.replace(b"%", b"%%").replace(b"\n", b"\t%b\n")
-    return [*columns, ORIGIN], template % tuple(" ".join(origins).encode().split())
+    return [*columns, ORIGIN], template % tuple(" ".join(origins).encode().split(b" "))
 
 
 def _as_json(values: Sequence[object]) -> Column:
     return [None if text == "null" else text for text in encode_lines(values).decode().split("\n")[:-1]]
 
 
-def _time(text: str | None) -> str | None:
+def in_utc(text: str | None) -> str | None:
     """Convert a time to UTC. PostgreSQL cannot read Unix times, and ignores an offset in a column without a zone."""
     if text and not text.endswith("Z") and len(text) < 100:
         with suppress(ValueError):

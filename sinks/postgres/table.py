@@ -1,6 +1,6 @@
 """Finds or creates a target's table, and works out how its columns are filled."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from sinks.postgres.rows import ORIGIN, CopyEncoder
 if TYPE_CHECKING:
     from sinks.postgres.target import Postgres
 
-_TYPES = {"int": "bigint", "float": "double precision", "bool": "boolean", "time": "timestamptz", "text": "text"}
+SQL_TYPES = {"int": "bigint", "float": "double precision", "bool": "boolean", "time": "timestamptz", "text": "text"}
 _COLUMNS = """
     SELECT attname, atttypid::regtype::text, atthasdef OR attidentity <> ''
     FROM pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped
@@ -50,25 +50,19 @@ def find_table(connection: Connection, target: "Postgres", *, is_traced: bool) -
 
     If `is_traced`, a new table has a column for provenance.
     """
-    written = expand(target.table)
-    candidates = [Identifier(*name.split(".")) for name in dict.fromkeys((written, written.lower()))]
     definition = SQL(", ").join(
-        SQL("{} {}").format(Identifier(name), SQL(_TYPES.get(kind, "jsonb")))
+        SQL("{} {}").format(Identifier(name), SQL(SQL_TYPES.get(kind, "jsonb")))
         for name, kind in (new_columns(target) | ({ORIGIN: "text"} if is_traced else {})).items()
     )
-    oid, schema, name = _find_or_create(connection, candidates, definition)
-    *_, markers = _find_or_create(
+    oid, schema, name = find_or_create(connection, candidate_names(target), definition)
+    *_, markers = find_or_create(
         connection, [SQL("{}.{}").format(SQL(schema), Identifier(MARKERS))], SQL(MARKER_COLUMNS)
     )
     all_columns = connection.execute(_COLUMNS, (oid,)).fetchall()
     columns = [each for each in all_columns if each[0] != ORIGIN]
     types = {column: kind for column, kind, _ in columns}
     defaulted = frozenset(column for column, _, has_default in columns if has_default)
-    event_columns = [
-        column
-        for column, kind in types.items()
-        if kind in ("json", "jsonb") and (column == WHOLE_EVENT or types.keys() - defaulted == {column})
-    ]
+    event_columns = json_columns_for_events(types, defaulted)
     return Table(
         oid,
         schema,
@@ -79,13 +73,31 @@ def find_table(connection: Connection, target: "Postgres", *, is_traced: bool) -
     )
 
 
-def _find_or_create(
+def candidate_names(target: "Postgres") -> list[Composable]:
+    written = expand(target.table)
+    return [Identifier(*name.split(".")) for name in dict.fromkeys((written, written.lower()))]
+
+
+def json_columns_for_events(types: Mapping[str, str], defaulted: frozenset[str]) -> list[str]:
+    """The columns that could hold a whole event."""
+    return [
+        column
+        for column, kind in types.items()
+        if kind in ("json", "jsonb") and (column == WHOLE_EVENT or types.keys() - defaulted == {column})
+    ]
+
+
+def find(connection: Connection, candidates: Sequence[Composable]) -> tuple[int, str, str] | None:
+    """Return the table's oid, and its schema and name as the server quotes them. It tries each of `candidates`."""
+    found = (connection.execute(_LOCATION, (name.as_string(connection),)).fetchone() for name in candidates)
+    return next(filter(None, found), None)
+
+
+def find_or_create(
     connection: Connection, candidates: Sequence[Composable], definition: Composable
 ) -> tuple[int, str, str]:
-    """Return the table's oid, and its schema and name as the server quotes them. It tries each of `candidates`."""
-    for name in candidates:
-        if found := connection.execute(_LOCATION, (name.as_string(connection),)).fetchone():
-            return found
+    if found := find(connection, candidates):
+        return found
     with connection.transaction():  # Without the lock, IF NOT EXISTS fails when two workers begin together.
         connection.execute("SELECT pg_advisory_xact_lock(hashtext('shardmill'))")
         connection.execute(SQL("CREATE TABLE IF NOT EXISTS {} ({})").format(candidates[0], definition))

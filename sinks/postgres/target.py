@@ -8,7 +8,9 @@ import msgspec
 from shardmill.clients.failures import needs_extra
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import expand
+from shardmill.errors import InvalidInput
 from shardmill.job.units import seconds
+from sinks.encoding.columns import EXTRA
 from sinks.encoding.tables import check_table_settings
 from sinks.protocol import Delivery, Draft, Placement, Replacer, Target
 from sinks.spool import Spool
@@ -17,7 +19,9 @@ _MAX_NAME_BYTES = 63
 
 
 class Postgres(Target, frozen=True, kw_only=True):
-    """Exactly once: one transaction copies a batch's rows and records its id. `--again` adds rows."""
+    """Exactly once: one transaction copies a batch's rows and records its id. `--again` adds rows. With a `key`,
+    each key's row is its latest event.
+    """
 
     is_replaceable: ClassVar[bool] = True
 
@@ -25,6 +29,8 @@ class Postgres(Target, frozen=True, kw_only=True):
     """A connection string as libpq reads it, such as `postgresql://user:password@host/database`."""
     table: str
     """`table` or `schema.table`. A missing table is created."""
+    key: list[str] = msgspec.field(default_factory=list)
+    """The columns by which rows are inserted, updated and deleted. The table needs a unique index on them."""
     columns: list[str] = msgspec.field(default_factory=list)
     """The fields that have a column of their own. By default, those in `types` and those that the table has."""
     json_column: str | None = None
@@ -37,18 +43,32 @@ class Postgres(Target, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_table_settings(self)
-        for key, names in (("table", self.table.split(".")), ("columns", self.columns), ("types", self.types)):
+        if not all(self.key) or len(set(self.key)) < len(self.key) or (self.json_column or EXTRA) in self.key:
+            raise BadSetting("name each column of the key once, and not the one for other fields", "key")
+        named = {"table": self.table.split("."), "key": self.key, "columns": self.columns, "types": list(self.types)}
+        for key, names in named.items():
             if any(len(name.encode()) > _MAX_NAME_BYTES for name in names):
                 raise BadSetting(f"PostgreSQL truncates names longer than {_MAX_NAME_BYTES} bytes", key)
         if not seconds(self.timeout, "timeout"):
             raise BadSetting("must be more than zero", "timeout")
 
+    @property
+    def is_keyed(self) -> bool:
+        return bool(self.key)
+
+    @property
+    def keeps_latest_revision(self) -> bool:
+        return self.is_keyed
+
     def check(self, placement: Placement) -> None:
         with needs_extra("postgres"):
             from sinks.postgres.copy import check_table
-        check_table(self)
+            from sinks.postgres.keyed.batches import check_keyed_table
+        check_keyed_table(self) if self.key else check_table(self)
 
     def replacer(self, placement: Placement, writer: str) -> Replacer:
+        if self.key:
+            raise InvalidInput(f"the table {self.table} has a 'key', so `backfill --again` replaces its rows")
         with needs_extra("postgres"):
             from sinks.postgres.replacing import TableReplacer
         return TableReplacer(self, writer)
@@ -56,6 +76,9 @@ class Postgres(Target, frozen=True, kw_only=True):
     def stage(self, delivery: Delivery) -> Draft:
         with needs_extra("postgres"):
             from sinks.postgres.copy import copy_batch
+            from sinks.postgres.keyed.batches import write_keyed_batch
         # Fail now if this worker lacks a variable, so that another takes the batch before the rules have run.
         expand(self.url + self.table)
+        if self.key:
+            return Spool(delivery, partial(write_keyed_batch, self))
         return Spool(delivery, partial(copy_batch, self))

@@ -24,6 +24,7 @@ class PostgresChanges(Source, frozen=True, kw_only=True):
 
     can_backfill: ClassVar[bool] = False
     loses_messages: ClassVar[bool] = False
+    captures_changes: ClassVar[bool] = True
 
     url: str
     """Such as `postgresql://user:password@host/database`. Write it as `${NAME}`. It must not lead to a pooler."""
