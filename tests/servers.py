@@ -96,17 +96,25 @@ class Database:
             return list(cursor.fetchall()) if cursor.description else []
 
 
-@pytest.fixture(scope="session")
-def postgres():
+@contextmanager
+def postgres_cluster():
+    """Yield a new database, the command that serves it, and the options with which to run that."""
     database = Database("pgsql", free_port(), "postgres")
     with _home() as (folder, options):
         (folder / "password").write_text(PASSWORD)
         setup = ["-D", "data", "-U", database.user, "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "-N"]
         subprocess.run([_program("initdb"), *setup, "--no-locale"], check=True, capture_output=True, **options)
         command = [_program("postgres"), "-D", "data", "-h", HOST, "-p", str(database.port), "-k", "", "-F"]
-        command += ["-c", "wal_level=logical", "-c", "max_replication_slots=50"]
-        with _serving(command, database.execute, signal.SIGQUIT, **options):
-            yield database
+        yield database, [*command, "-c", "wal_level=logical", "-c", "max_replication_slots=50"], options
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with (
+        postgres_cluster() as (database, command, options),
+        _serving(command, database.execute, signal.SIGQUIT, **options),
+    ):
+        yield database
 
 
 @pytest.fixture(scope="session")

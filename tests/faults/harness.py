@@ -5,6 +5,7 @@ python -m tests.faults.harness --mode follow --workload stream --changes
 python -m tests.faults.harness --faults 2000 --mode storm [--workload references]
 python -m tests.faults.harness --faults 200 --mode senders --workload forward
 python -m tests.faults.harness --mode follow --rollup
+python -m tests.faults.harness --faults 200 --mode pgbench
 """
 
 import argparse
@@ -19,6 +20,7 @@ from pathlib import Path
 from tests.faults.changes import ENDINGS, WORKER_STEPS, change_between_attempts
 from tests.faults.checks import check
 from tests.faults.cluster import FAULTS, Cluster
+from tests.faults.pgbench import strike_capture
 from tests.faults.rollups import RevisedWindows, strike_rollup
 from tests.faults.senders import strike_senders
 from tests.faults.storm import storm
@@ -88,11 +90,17 @@ def _run_senders(folder, options):
     print(f"requests: {dict(fates)}; each accepted one was delivered once, and no refused one at all")
 
 
+def _run_pgbench(folder, options):
+    for struck, changes in strike_capture(folder, options.seed, options.faults or 200):
+        print(f"{struck.total():5} faults, {changes:,} changes: equal checksums", flush=True)
+    print(f"Faults by kind: {dict(struck)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--faults", type=int, help="by default, every combination once")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--mode", choices=["follow", "finite", "storm", "senders"], default="follow")
+    parser.add_argument("--mode", choices=["follow", "finite", "storm", "senders", "pgbench"], default="follow")
     parser.add_argument("--workload", choices=WORKLOADS, default="files")
     parser.add_argument("--target", choices=["files", "redis_stream"], default="files")
     parser.add_argument("--changes", action="store_true", help="change the source between two attempts")
@@ -107,7 +115,7 @@ def main():
         parser.error("a storm needs the workload files or references")
     if options.mode == "senders" and options.workload not in LISTENER_WORKLOADS:
         parser.error("senders need the workload http, otlp or forward")
-    by_mode = {"storm": _run_storm, "senders": _run_senders}
+    by_mode = {"storm": _run_storm, "senders": _run_senders, "pgbench": _run_pgbench}
     run = by_mode.get(options.mode, _run_rollup if options.rollup else _run_changes if options.changes else _run_faults)
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         run(Path(folder), options)

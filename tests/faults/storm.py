@@ -99,8 +99,8 @@ def storm(folder, seed, workload, count):
         cluster.close()
 
 
-def rage(cluster, chance, faults, count):
-    """`faults` gives the seconds that each lasts."""
+def rage(cluster, chance, faults, count, pause=SECONDS_BETWEEN_FAULTS):
+    """`faults` gives the seconds that each lasts, and `pause` the mean of those between two."""
     # Killing everything is rarer, or nothing would ever get as far as a batch.
     weights = {name: 0.3 if name == "kill_everything" else 1 for name in faults}
     lasting, strike_at = {}, 0
@@ -113,6 +113,6 @@ def rage(cluster, chance, faults, count):
             free = [name for name in faults if name not in lasting]
             (name,) = chance.choices(free, [weights[each] for each in free])
             lasting[name] = time.monotonic() + faults[name], cluster.begin(name)
-            count, strike_at = count - 1, time.monotonic() + chance.expovariate(1 / SECONDS_BETWEEN_FAULTS)
+            count, strike_at = count - 1, time.monotonic() + chance.expovariate(1 / pause)
         cluster.revive()
         time.sleep(0.02)
