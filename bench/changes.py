@@ -1,8 +1,9 @@
-"""Change capture beside PostgreSQL's own tools: python -m bench.changes [--rows N] [copy|changes|latency ...]
+"""Change capture beside PostgreSQL's own tools: python -m bench.changes [--rows N] [PART ...]
 
-copy      the first run, beside `COPY` piped to `COPY` between two tables with the same primary key
-changes   a run that catches up on inserts, updates and deletes, beside `pg_recvlogical` saving them undecoded
-latency   from a commit to its row being visible in the target, at 1,000 single-row transactions a second
+copy         the first run, beside `COPY` piped to `COPY` between two tables with the same primary key
+changes      a run that catches up on inserts, updates and deletes, beside `pg_recvlogical` saving them undecoded
+transaction  the memory that one transaction of as many inserts takes
+latency      from a commit to its row being visible in the target, at 1,000 single-row transactions a second
 
 Jobs have default settings, and go once to a keyed PostgreSQL target and once to files. Times are by the wall clock and
 include start-up. Source and target are databases of one server, that of the tests, on loopback.
@@ -21,6 +22,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import yaml
 
 from bench.measure import SHARDMILL, Cost, machine, measure
@@ -39,6 +41,25 @@ class Bench:
         server.execute("CREATE DATABASE shop", "CREATE DATABASE copy")
         self.shop, self.copy = replace(server, name="shop"), replace(server, name="copy")
         self.folder, self.targets = folder, targets
+        with closing(server.connect()) as connection:
+            self._server = psutil.Process(psutil.Process(connection.info.backend_pid).ppid())
+        self._server_cpu = 0.0
+
+    def measure(self, command: list[str | Path]) -> Cost:
+        self.shop.execute("CHECKPOINT")
+        before = self._server_seconds()
+        cost = measure(command, self.folder / "output")
+        self._server_cpu = self._server_seconds() - before
+        return cost
+
+    def _server_seconds(self) -> float:
+        time.sleep(0.2)  # The time of a session that has ended is added to the server's a moment later.
+        return sum(sum(each.cpu_times()[:4]) for each in (self._server, *self._server.children()))
+
+    def show(self, name: str, rows: int, cost: Cost, reference: Cost) -> None:
+        rate = f"{rows / cost.wall:>9,.0f} rows/s {reference.wall / cost.wall:>5.0%}"
+        cpu = f"CPU {cost.cpu:4.1f} s in the client and {self._server_cpu:4.1f} s in the server"
+        print(f"{name:<24} {rate}  {cost.wall:5.1f} s, {cpu}, {cost.peak_mb:3.0f} MB", flush=True)
 
     @contextmanager
     def jobs(self, targets: list[str]) -> Iterator[dict[str, Path]]:
@@ -59,22 +80,20 @@ class Bench:
         shutil.rmtree(self.folder / "out", ignore_errors=True)
 
     def run(self, name: str, job: Path) -> Cost:
-        self.shop.execute("CHECKPOINT")
-        cost = measure([SHARDMILL, "run", job, "--json"], self.folder / "summary")
+        cost = self.measure([SHARDMILL, "run", job, "--json"])
         assert name != "keyed" or self.shop.execute(CHECKSUM) == self.copy.execute(CHECKSUM)
         return cost
 
     def copying(self, rows: int) -> None:
         with self.jobs(self.targets) as jobs:
             self.shop.execute(f"INSERT INTO orders SELECT {ROW} FROM generate_series(1, {rows}) g", "VACUUM ANALYZE")
-            self.shop.execute("CHECKPOINT")
             pipe = f"psql -X {self.shop.url} -c 'COPY orders TO STDOUT'"
             pipe += f" | psql -X {self.copy.url} -c 'COPY orders FROM STDIN'"
-            reference = measure(["sh", "-c", pipe], self.folder / "summary")
+            reference = self.measure(["sh", "-c", pipe])
             self.copy.execute("TRUNCATE orders")
-            show("copy: COPY | COPY", rows, reference, reference)
+            self.show("copy: COPY | COPY", rows, reference, reference)
             for name, job in jobs.items():
-                show(f"copy: {name}", rows, self.run(name, job), reference)
+                self.show(f"copy: {name}", rows, self.run(name, job), reference)
 
     def changes(self, rows: int) -> None:
         """A transaction has 10 changes: six inserts, three updates and a delete."""
@@ -91,19 +110,28 @@ class Bench:
                     COMMIT;
                 END LOOP; END $$""",
                 "VACUUM ANALYZE",
-                "CHECKPOINT",
             )
             ((end,),) = self.shop.execute("SELECT pg_current_wal_flush_lsn()")
             options = ["-o", "proto_version=1", "-o", "publication_names=reference", "--endpos", end, "-f", "-"]
             command = ["pg_recvlogical", "-d", self.shop.url, "--slot", "reference", "--start", "--no-loop", *options]
-            reference = measure(command, self.folder / "received")
-            show("changes: pg_recvlogical", rows, reference, reference)
+            reference = self.measure(command)
+            self.show("changes: pg_recvlogical", rows, reference, reference)
             for name, job in jobs.items():
-                show(f"changes: {name}", rows, self.run(name, job), reference)
+                self.show(f"changes: {name}", rows, self.run(name, job), reference)
             self.shop.execute("SELECT pg_drop_replication_slot('reference')", "DROP PUBLICATION reference")
 
+    def transaction(self, rows: int) -> None:
+        with self.jobs(["keyed"]) as jobs:
+            self.run("keyed", jobs["keyed"])
+            self.shop.execute(f"INSERT INTO orders SELECT {ROW} FROM generate_series(1, {rows}) g")
+            cost = self.run("keyed", jobs["keyed"])
+        print(f"transaction: keyed, {rows:,} rows in {cost.wall:.1f} s; the largest process had {cost.peak_mb:.0f} MB")
+
     def latency(self, seconds: int) -> None:
-        with self.jobs(["keyed"]) as jobs, subprocess.Popen([SHARDMILL, "run", jobs["keyed"], "--follow"]) as job:
+        with (
+            self.jobs(["keyed"]) as jobs,
+            subprocess.Popen([SHARDMILL, "run", jobs["keyed"], "--follow"], stdout=subprocess.DEVNULL) as job,
+        ):
             try:
                 self._insert(range(-1, 0))
                 self._delays(range(-1, 0))
@@ -140,16 +168,9 @@ class Bench:
         return list(delays.values())
 
 
-def show(name: str, rows: int, cost: Cost, reference: Cost) -> None:
-    figures = f"{rows / cost.wall:>9,.0f} rows/s {reference.wall / cost.wall:>5.0%}"
-    print(
-        f"{name:<24} {figures}  {cost.wall:5.1f} s, {cost.cpu:5.1f} s of client CPU, {cost.peak_mb:3.0f} MB", flush=True
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["copy", "changes", "latency"])
+    parser.add_argument("parts", nargs="*", default=["copy", "changes", "transaction", "latency"])
     parser.add_argument("--rows", type=int, default=2_000_000, help="of the copy; there are half as many changes")
     parser.add_argument("--seconds", type=int, default=15, help="of the latency test")
     parser.add_argument("--targets", nargs="+", default=["keyed", "files"])
@@ -161,6 +182,8 @@ def main() -> None:
             bench.copying(arguments.rows)
         if "changes" in arguments.parts:
             bench.changes(arguments.rows // 2)
+        if "transaction" in arguments.parts:
+            bench.transaction(arguments.rows // 2)
         if "latency" in arguments.parts:
             bench.latency(arguments.seconds)
 

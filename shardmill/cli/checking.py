@@ -57,7 +57,8 @@ def check_everything(path: Path) -> Iterator[CheckFinding]:
     yield from _check_script(job)
     # The stores can be reached whether or not the script compiles.
     checked = CheckedJob(job, _without_script(job), targets)
-    yield _run_check("source", partial(_check_source, checked))
+    source = _run_check("source", partial(_check_source, checked))
+    yield from (replace(source, detail=problem) for problem in source.detail.split("\n"))
     for name, target in targets.items():
         yield _check_target(checked, name, target)
     yield _run_check("state", partial(_check_state, checked))

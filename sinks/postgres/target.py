@@ -15,7 +15,7 @@ from sinks.encoding.tables import check_table_settings
 from sinks.protocol import Delivery, Draft, Placement, Replacer, Target
 from sinks.spool import Spool
 
-_MAX_NAME_BYTES = 63
+MAX_NAME_BYTES = 63
 
 
 class Postgres(Target, frozen=True, kw_only=True):
@@ -47,8 +47,8 @@ class Postgres(Target, frozen=True, kw_only=True):
             raise BadSetting("name each column of the key once, and not the one for other fields", "key")
         named = {"table": self.table.split("."), "key": self.key, "columns": self.columns, "types": list(self.types)}
         for key, names in named.items():
-            if any(len(name.encode()) > _MAX_NAME_BYTES for name in names):
-                raise BadSetting(f"PostgreSQL truncates names longer than {_MAX_NAME_BYTES} bytes", key)
+            if any(len(name.encode()) > MAX_NAME_BYTES for name in names):
+                raise BadSetting(f"PostgreSQL truncates names longer than {MAX_NAME_BYTES} bytes", key)
         if not seconds(self.timeout, "timeout"):
             raise BadSetting("must be more than zero", "timeout")
 

@@ -267,10 +267,10 @@ def test_rows_that_wait_for_an_earlier_batch_hold_theirs_and_are_no_dead_letters
 
 
 def test_a_new_table_gets_the_sources_types_and_later_its_new_columns(table, stepped, captured):
-    events = [change("snapshot", 1, id=1, mood="ok", site="eu"), change("update", 2, id=1, total="1.5")]
-    job = stepped(*events, change("insert", 3, id=2, junk="x"), {"id": 3}).run()
-    assert table.sql("SELECT id, mood, site, total::text FROM orders") == [(1, "ok", "eu", "1.50")]
-    assert ["no column for the field 'junk'" in each.reason for each in job.dead_letters] == [True, False]
+    events = [change("snapshot", 1, id=1, mood="ok", site="eu"), change("update", 2, id=1, total="1.5", tag="a")]
+    job = stepped(*events, change("insert", 3, id=2, **{"x" * 64: "x"}), {"id": 3}).run()
+    assert table.sql("SELECT id, mood, site, total::text, tag FROM orders") == [(1, "ok", "eu", "1.50", "a")]
+    assert ["no column for the field 'xxx" in each.reason for each in job.dead_letters] == [True, False]
     assert "must keep the fields __op__ and __lsn__" in job.dead_letters[1].reason
 
 

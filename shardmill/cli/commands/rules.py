@@ -131,7 +131,8 @@ def check(job: Path) -> None:
     if errors:
         worst = max(errors, key=lambda finding: finding.exit_status)
         if not sys.stdout.isatty():  # A shell script that discards the list should still show the cause.
-            say(f"error: {worst.detail}")
+            for finding in (each for each in errors if each is worst or each.item == worst.item == "source"):
+                say(f"error: {finding.detail}")
         sys.exit(worst.exit_status)
 
 

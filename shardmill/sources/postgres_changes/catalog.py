@@ -102,7 +102,8 @@ class Table(msgspec.Struct, frozen=True):
     @property
     def definition(self) -> Definition:
         types = {column.number: column.type for column in self.columns if not column.is_generated}
-        return Definition(self.id, self.key, types, {part.id: part.file for part in self.parts})
+        names = {column.number: column.name for column in self.columns if not column.is_generated}
+        return Definition(self.id, self.key, types, {part.id: part.file for part in self.parts}, names)
 
 
 def describe(connection: Connection, names: Sequence[TableName]) -> dict[TableName, Table]:
@@ -110,6 +111,15 @@ def describe(connection: Connection, names: Sequence[TableName]) -> dict[TableNa
     rows = connection.execute(_TABLES, [[name.schema for name in names], [name.table for name in names]])
     tables = (msgspec.json.decode(text, type=Table) for (text,) in rows)
     return {table.name: table for table in tables}
+
+
+def column_types(connection: Connection, name: TableName) -> dict[str, str]:
+    """Generated columns are left out. It is empty if there is no such table."""
+    query = (
+        "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = to_regclass(%s)"
+        " AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum"
+    )
+    return dict(connection.execute(query, [sql.Identifier(*name).as_string()]).fetchall())
 
 
 def similar_names(connection: Connection, name: TableName) -> list[str]:

@@ -59,6 +59,8 @@ class Definition(msgspec.Struct, frozen=True, array_like=True):
     """By the column's number."""
     files: dict[int, int]
     """The file node of the table, or of each of its partitions, by their ids."""
+    names: dict[int, str]
+    """By the column's number."""
 
 
 class Copy(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -88,3 +90,5 @@ class TableMark(Mark, frozen=True, tag=1):
     """True if it has been in the publication since its latest copy began."""
     unsupported: tuple[str, ...] = ()
     """What has happened to it that no event can express. Each becomes a dead letter."""
+    former_columns: frozenset[str] = frozenset()
+    """The names of columns that have been dropped or renamed. Targets may still have values under them."""

@@ -109,11 +109,11 @@ class PostgresChanges(Source, frozen=True, kw_only=True):
         url = self._url()
         from shardmill.sources.postgres_changes import catalog, session
 
+        names = self.table_names()
+        if not (names := [name for name in names if str(name) == table or len(names) == 1]):
+            return {}
         with session.transaction(url) as connection:
-            found = catalog.describe(connection, [name for name in self.table_names() if str(name) == table])
-        return {
-            column.name: column.type for each in found.values() for column in each.columns if not column.is_generated
-        }
+            return catalog.column_types(connection, names[0])
 
     def holdings(self, shards: Sequence[Shard]) -> list[str]:
         return [

@@ -94,24 +94,29 @@ class Tables:
             return with_new_copy(shard, replace(mark, is_published=False), Copy(truncates=True))
         if not table or name in self.problems or (now := table.definition) == before:
             return shard
-        mark = replace(mark, definition=now)
+        former = {name for number, name in before.names.items() if now.names.get(number) != name}
+        mark = replace(mark, definition=now, former_columns=mark.former_columns | former)
         if not mark.is_published:
             return mark.on(shard)
         mark = replace(mark, unsupported=(*mark.unsupported, *self._lost_partitions(before, table)))
-        if reason := next(self._reasons_to_copy(before, table, is_copying=bool(mark.copy)), None):
+        if reason := next(self._reasons_to_copy(before, table, mark), None):
             survey.warnings.append(f"{name} is copied again, because {reason}")
             return with_new_copy(shard, mark, Copy(truncates=not table.key))
         return mark.on(shard)
 
-    def _reasons_to_copy(self, before: Definition, table: Table, *, is_copying: bool) -> Iterator[str]:
+    def _reasons_to_copy(self, before: Definition, table: Table, mark: TableMark) -> Iterator[str]:
         """These change rows, and yet put no changes into the log."""
         is_rewritten = any(before.files.get(part.id, part.file) != part.file for part in table.parts)
         for column in (column for column in table.columns if not column.is_generated):
             if column.number not in before.types and column.has_default:
                 yield f"the column {column.name} has been added with a default"
+            elif column.number not in before.types and column.name in mark.former_columns:
+                yield f"the column {column.name} has been dropped and added again"
+            elif before.names.get(column.number, column.name) != column.name:
+                yield f"the column {before.names[column.number]} has been renamed"
             elif is_rewritten and before.types.get(column.number, column.type) != column.type:
                 yield f"the type of the column {column.name} has changed"
-        if is_copying and before.key != table.key:
+        if mark.copy and before.key != table.key:
             yield "its key has changed during the copy"
         for part in table.parts:
             if part.id not in before.files and catalog.has_rows_older_than(self._connection, part, "attachment"):

@@ -64,7 +64,7 @@ class EventReader:
     takes_changes: bool
     """Whether every event has to be a change."""
     unknown: set[str] | None
-    """The fields that are known not to be columns of the source. None if no column may be added."""
+    """The fields for which no column could be added. None if no column may be added."""
     truncated: dict[str, str]
     """It is filled with the position of each source table's latest truncate."""
 
@@ -170,10 +170,13 @@ class EventReader:
             self.refuse(chunk.part(index, index + 1), reason)
 
 
-def fields_and_source(chunk: Chunk) -> tuple[list[str], str]:
-    """The fields that these changes have, and the table of the first."""
-    events = decode_events(b"".join(chunk.lines))
-    return list({field: None for event in events for field in event}), texts([events[0].get(TABLE, NULL)])[0] or ""
+def field_names(chunk: Chunk) -> list[str]:
+    return list({field: None for event in decode_events(b"".join(chunk.lines)) for field in event})
+
+
+def source_table(chunk: Chunk) -> str:
+    """The table of the first change, unless the rules have removed that field."""
+    return texts([decode_events(chunk.lines[0])[0].get(TABLE, NULL)])[0] or ""
 
 
 def _snapshot(chunk: Chunk, lines: bytes) -> Changes | None:

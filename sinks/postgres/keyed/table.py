@@ -1,4 +1,4 @@
-"""Finds or creates a keyed table and the tables beside it, and adds the columns that its source has gained."""
+"""Finds or creates a keyed table and the tables beside it."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -94,6 +94,10 @@ class KeyedTable:
         """The columns without which no row can be inserted."""
         return {name for name, each in self.columns.items() if each.is_not_null and each.default is None}
 
+    def lock(self, mode: str = "") -> str:
+        """The statement that keeps other workers from writing to the table until the transaction ends."""
+        return f"SELECT pg_advisory_xact_lock{mode}(hashtext('shardmill'), {self.oid}::oid::int)"
+
     def staged(self, column: str) -> str:
         """A column's name in the staging table, where it could otherwise clash with ours."""
         return f"c{list(self.columns).index(column)}"
@@ -140,11 +144,6 @@ def find_keyed_table(
     return KeyedTable(oid, schema, name, keys, key, columns, generated, encoder, *constraints)
 
 
-def add_columns(connection: Connection, table: KeyedTable, types: Mapping[str, str]) -> None:
-    additions = (f"ADD IF NOT EXISTS {quoted(name)} {_known(connection, kind)}" for name, kind in types.items())
-    connection.execute(f"ALTER TABLE {table.name} {', '.join(additions)}")
-
-
 def source_columns(fields: Collection[str], types: Mapping[str, str]) -> dict[str, str]:
     """The columns for these fields of changes, in the source's order. A field that the rules have added is text."""
     own = [field for field in fields if field not in CHANGE_FIELDS]
@@ -157,7 +156,7 @@ def _definition(connection: Connection, target: "Postgres", fields: Mapping[str,
         if not target.columns:
             declared.pop(EXTRA, None)
         wanted = (name for name in fields if name in declared or not target.columns)
-        of_source = {name: _known(connection, fields[name]) for name in wanted}
+        of_source = {name: known_type(connection, fields[name]) for name in wanted}
         declared = of_source | {
             name: kind for name, kind in declared.items() if name in target.types or name not in of_source
         }
@@ -165,7 +164,7 @@ def _definition(connection: Connection, target: "Postgres", fields: Mapping[str,
     return ", ".join((*columns, f"PRIMARY KEY ({', '.join(map(quoted, target.key))})"))
 
 
-def _known(connection: Connection, kind: str) -> str:
+def known_type(connection: Connection, kind: str) -> str:
     """A type that only the source has, such as an enum, is stored as text."""
     return kind if connection.execute("SELECT to_regtype(%s)", (kind,)).fetchall()[0][0] else "text"
 

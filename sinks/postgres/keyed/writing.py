@@ -165,9 +165,7 @@ class BatchWriter:
     def _lock(self, mode: str = "") -> None:
         """A batch that has been closed must write nothing, as the positions that would stop it may be forgotten."""
         self.watchdog.renew()
-        self._execute(
-            f"{_WHILE_LOCKED}; SELECT pg_advisory_xact_lock{mode}(hashtext('shardmill'), {self.table.oid}::oid::int)"
-        )
+        self._execute(f"{_WHILE_LOCKED}; {self.table.lock(mode)}")
         if (ledger := self._delivery.ledger) and not ledger.open_among([self._delivery.batch]):
             raise psycopg.Rollback
 

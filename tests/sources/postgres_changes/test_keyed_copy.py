@@ -1,0 +1,80 @@
+"""The source together with a keyed target, whose table is in another schema of the same database."""
+
+import pytest
+
+from tests.sources.postgres_changes.shop import LARGE
+from workers.batch_run import BatchHeld
+
+VALUES = {
+    "numeric": "12345678901234567890.1200",
+    "float8": "-0",
+    "timestamptz": "0044-03-15 12:00:00.000001+02 BC",
+    "interval": "-1 day 2 hours",
+    "text[]": '[0:2]={"a\\"b","NULL",NULL}',
+    "json": '{"a":  1.0, "a": 2}',
+    "jsonb": '{"a": 1.10, "b": "x\\ny\\"", "c": 123456789012345678901234567890.5}',
+    "bytea": "\\x00ff",
+    "text": "\\N\ttab\nline\r\v",
+}
+
+
+@pytest.fixture
+def start(shop):
+    shop.execute("CREATE SCHEMA copy")
+    target = {"type": "postgres", "url": shop.database.url, "table": "copy.orders", "key": ["id"]}
+    return lambda **options: shop.job(target=target, **options)
+
+
+def assert_equal(shop, job, columns="*"):
+    assert job.run().dead_letters == []
+    query = f"SELECT t::text FROM (SELECT {columns} FROM {{}} ORDER BY id) t".format
+    assert shop.execute(query("copy.orders")) == shop.execute(query("orders"))
+
+
+@pytest.mark.parametrize("rules", ["", 'e_set("id", v("id"))'])
+def test_values_survive_the_copy_and_each_kind_of_change(shop, start, rules):
+    columns = ", ".join(f"c{place} {kind}" for place, kind in enumerate(VALUES))
+    values = ", ".join(f"$${value}$$" for value in VALUES.values())
+
+    def insert(id):
+        return f"INSERT INTO orders VALUES ({id}, {LARGE}, {values}), ({id + 1}{', NULL' * (len(VALUES) + 1)})"
+
+    shop.execute(f"CREATE TABLE orders (id int PRIMARY KEY, body text, {columns})", insert(1))
+    assert_equal(shop, start(rules=rules))
+    shop.execute(insert(3), "UPDATE orders SET c0 = c0 + 1", "UPDATE orders SET id = -id WHERE id < 4")
+    assert_equal(shop, start(rules=rules))
+
+
+@pytest.mark.parametrize(
+    ("statements", "columns"),
+    [
+        (["ALTER TABLE orders ALTER n TYPE numeric(9,4)", "UPDATE orders SET n = 1.2345 WHERE id = 1"], "*"),
+        (["ALTER TABLE orders ALTER note TYPE varchar(9)", "UPDATE orders SET note = 'longer'"], "*"),
+        (["ALTER TABLE orders ALTER id TYPE bigint", "INSERT INTO orders VALUES (1e12, 1, 'c')"], "*"),
+        (["ALTER TABLE orders ALTER note TYPE int USING length(note)"], "*"),
+        (["ALTER TABLE orders DROP n", "INSERT INTO orders VALUES (3, 'c')"], "id, note"),
+        (["ALTER TABLE orders RENAME note TO remark"], "id, n, remark"),
+        (["ALTER TABLE orders DROP note", "ALTER TABLE orders ADD note varchar(3)"], "*"),
+        (["ALTER TABLE orders ADD x int", "UPDATE orders SET x = 1, n = 5", "ALTER TABLE orders DROP x"], "id, n"),
+    ],
+)
+def test_the_copy_follows_an_altered_table(shop, start, statements, columns):
+    definition = "(id int PRIMARY KEY, n numeric(4,2) NOT NULL, note varchar(3))"
+    shop.execute(f"CREATE TABLE orders {definition}", f"CREATE TABLE copy.orders {definition}")
+    shop.execute("INSERT INTO orders VALUES (1, 1, 'a'), (2, 2, 'b')")
+    start().run()
+    shop.execute(*statements)
+    assert_equal(shop, start(), columns)
+
+
+def test_a_type_of_the_users_choice_stays_and_one_that_cannot_follow_holds_the_batch(shop, start):
+    shop.execute("CREATE TABLE orders (id int PRIMARY KEY, a int, b int)", "INSERT INTO orders VALUES (1, 1, 1)")
+    shop.execute("CREATE TABLE copy.orders (id int PRIMARY KEY, a text, b int)")
+    start().run()
+    shop.execute("CREATE VIEW seen AS TABLE copy.orders", "ALTER TABLE orders ALTER a TYPE int8, ALTER b TYPE int8")
+    job = start()
+    held = job.attempt(next(filter(None, (job.plan() for _ in range(200)))))
+    assert isinstance(held, BatchHeld) and "the source's column 'b' is now bigint" in held.problem
+    shop.execute("DROP VIEW seen", held.problem.partition("; run ")[2])
+    assert_equal(shop, job)
+    assert shop.execute("SELECT a, b FROM copy.orders") == [("1", 1)]
