@@ -188,6 +188,7 @@ def test_calls_that_shape_the_rows_of_a_query(query, expected):
         ("normal_cdf(0, 0, 1)", "must be above 0"),
         ("w where search('a') or w > 1", "search.. belongs in the WHERE"),
         ("w where search('a and (')", "expected a search term"),
+        ("ts_smooth_simple(n, n)", "machine-learning functions, which are not available"),
         ("mobile_city(n)", "needs data that only the vendor has"),
         ("step like \u2018v%\u2019", "column 22: write ' in place of \u2018"),
         ("python_ip_to_domain(n)", "there is no function"),

@@ -68,6 +68,21 @@ def hits(tmp_path_factory):
         ),
         ("* | limit 2 | where status = '200' | project status", "status __time__", [[200, NOON + 4]]),
         ("* | extend net = ip_prefix('10.1.2.3', 8) | stats n = count(*) by net", "net n", [["10.0.0.0/8", 5]]),
+        (
+            r"""* | parse-regexp body, '"(?<k>user)": "(?<who>\w+)' | limit 1 | project who""",
+            "who __time__",
+            [["cy", NOON + 4]],
+        ),
+        (
+            "* | limit 1 | extend a = json_parse(body), b = json_extract(body, '$.user') | project a, b",
+            "a b __time__",
+            [['{"user":"cy","items":[]}', '"cy"', NOON + 4]],
+        ),
+        (
+            "* | limit 1 | extend a = zip_with(array[1], array[ms], (x, y) -> (y, (x, 2.5))) | project a",
+            "a __time__",
+            [['[["31",[1,2.5]]]', NOON + 4]],
+        ),
         ("* | where false | project verb", "verb", []),
     ],
 )

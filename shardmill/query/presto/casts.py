@@ -84,7 +84,7 @@ def _member(place: int, row: exp.Expr) -> exp.Expr:
 
 def _to_text(value: exp.Expr) -> exp.Expr:
     kind = kind_of(value)
-    if kinds.is_array(kind) or kinds.is_map(kind):
+    if kinds.is_array(kind) or kinds.is_map(kind) or kinds.members_of(kind):
         return _to_json(value)
     if kinds.is_time(kind) and kind != DATE:
         return macro("time_to_text", value)

@@ -29,13 +29,21 @@ _DATE_FIELDS = {
     "day_of_year": "doy",
 }
 _EXTRACTED = {"bool": "BOOLEAN", "long": "BIGINT", "double": "DOUBLE"}
+_NOT_OFFERED = {
+    "security_check_|mobile_": "needs data that only the vendor has",
+    "ts_(?!comp)|rca_|pattern_(stat|diff)|(compare_)?log_reduce|url_classify|series_padding|anomaly_compare|kernel_": (
+        "is one of the vendor's machine-learning functions, which are not available"
+    ),
+}
+"""For the vendor's functions that are left out on purpose: how their names begin, and the reason."""
 
 
 def refuse_unknown_functions(query: exp.Expr) -> None:
     for node in query.find_all(exp.Anonymous, exp.AnonymousAggFunc):
         if (name := node.name.lower()) not in _OWN_NAMES:
-            if name.startswith(("security_check_", "mobile_")):
-                raise SqlProblem(f"'{node.name}' needs data that only the vendor has", node)
+            for start, reason in _NOT_OFFERED.items():
+                if re.match(start, name):
+                    raise SqlProblem(f"'{node.name}' {reason}", node)
             known = sorted(FUNCTION_NAMES - {name})
             raise SqlProblem(f"there is no function '{node.name}'{suggestion(name, known)}", node)
 

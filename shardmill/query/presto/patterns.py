@@ -16,11 +16,16 @@ _NAMED_GROUP = r"((?:^|[^\\])(?:\\\\)*\(\?)(<\w)"
 _text = exp.Literal.string
 
 
-def for_duckdb(pattern: exp.Expr) -> exp.Expr:
+def text_for_duckdb(pattern: str) -> str:
     """Spell `(?<name>` as `(?P<name>`, which is the only form that DuckDB knows."""
+    return re.sub(_NAMED_GROUP, r"\1P\2", pattern)
+
+
+def for_duckdb(pattern: exp.Expr) -> exp.Expr:
+    """Do what `text_for_duckdb` does to a pattern that may be computed."""
     if not pattern.is_string:
         return typed(call("regexp_replace", pattern, _text(_NAMED_GROUP), _text(r"\1P\2"), _text("g")), TEXT)
-    pattern.set("this", re.sub(_NAMED_GROUP, r"\1P\2", pattern.name))
+    pattern.set("this", text_for_duckdb(pattern.name))
     return pattern
 
 

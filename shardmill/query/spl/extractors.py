@@ -9,6 +9,7 @@ from duckdb.sqltypes import VARCHAR, DuckDBPyType
 from msgspec import Raw
 
 from shardmill.core.events import text_of
+from shardmill.query.presto.patterns import text_for_duckdb
 from shardmill.query.rows import literal, pointer
 from shardmill.query.spl.relation import Relation
 from shardmill.rules.spl import effects
@@ -91,15 +92,19 @@ def _texts(effect: Extraction) -> Callable[[str | None], dict[str, str | None] |
 def group(relation: Relation, effect: Extraction, text: str, pattern: str, number: int) -> str:
     """Return SQL for a group of the first match. It is NULL without a match, or if the group took no part."""
     names = ", ".join(f"'g{place}'" for place, _ in enumerate(effect.names or (), 1))
-    groups = relation.compute(f"regexp_extract({text}, {literal(pattern)}, [{names}])")
+    groups = relation.compute(f"regexp_extract({text}, {_regex(pattern)}, [{names}])")
     # That call finds all groups at once, but gives the empty text for NULL. The slower one tells the two apart.
-    exact = f"regexp_extract_all({text}, {literal(pattern)}, {number})[1]"
+    exact = f"regexp_extract_all({text}, {_regex(pattern)}, {number})[1]"
     return f"invoke(lambda found: CASE WHEN found <> '' THEN found ELSE {exact} END, {groups}.g{number})"
 
 
 def group_pairs(relation: Relation, text: str, pattern: str) -> list[str]:
     """Return the columns that list the first and the second group of every match."""
-    return [relation.compute(f"regexp_extract_all({text}, {literal(pattern)}, {number})") for number in (1, 2)]
+    return [relation.compute(f"regexp_extract_all({text}, {_regex(pattern)}, {number})") for number in (1, 2)]
+
+
+def _regex(pattern: str) -> str:
+    return literal(text_for_duckdb(pattern))
 
 
 def _split(text: str, first: str, *others: str) -> str:

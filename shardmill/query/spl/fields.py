@@ -89,6 +89,8 @@ class Fields:
 
     def text(self, column: Column) -> str:
         """Return the column of a value's output text."""
+        if column.kind == kinds.JSON:  # The engine's cast would unquote a string, and refuse an object.
+            return self.relation.compute(f"{column.name}::VARCHAR")
         return column.name if column.kind == TEXT else self.relation.compute(to_sql(to_text(column.node())))
 
     def _set_by(self, place: int, name: str) -> Column | None:

@@ -19,6 +19,8 @@ def kind_of_type(type: Type) -> str:
         return kinds.array_of(kind_of_type(type.parts[0]))
     if type.name == "map":
         return kinds.map_of(*map(kind_of_type, type.parts))
+    if type.name == "row":
+        return kinds.row_of(*map(kind_of_type, type.parts))
     return "" if type.parts or type == NULL else kinds.kind_of_type(exp.DataType.build(type.name, "presto"))
 
 

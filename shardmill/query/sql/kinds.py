@@ -80,12 +80,13 @@ def map_of(key: str, value: str) -> str:
 
 
 def row_of(*members: str) -> str:
-    return _ROW + "; ".join(members)
+    """The semicolons of a member that is itself a row are escaped as `;>`, so that `members_of` can split the kind."""
+    return _ROW + "; ".join(each.replace(";", ";>") for each in members)
 
 
 def members_of(kind: str) -> list[str]:
-    """The kinds of a row's members. They are not known for a row that holds another."""
-    return kind.removeprefix(_ROW).split("; ") if kind.startswith(_ROW) and kind.count(_ROW) == 1 else []
+    members = kind.removeprefix(_ROW).split("; ") if kind.startswith(_ROW) else []
+    return [each.replace(";>", ";") for each in members]
 
 
 def is_array(kind: str) -> bool:
