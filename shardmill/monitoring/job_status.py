@@ -152,8 +152,8 @@ class JobStatus:
 
     @property
     def backlog_is_known(self) -> bool:
-        """False if a job that has not finished cannot see its source, so that more may be waiting there."""
-        return not (self._live_is_stopped or any(host.source_unseen_since for host in self.hosts))
+        """False if nothing sees the source, so that more may be waiting there. That is also so between finite runs."""
+        return self._live_is_owned and not any(host.source_unseen_since for host in self.hosts)
 
     @property
     def freshness_seconds(self) -> float:

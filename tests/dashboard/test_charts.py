@@ -44,6 +44,8 @@ def test_a_result_that_a_chart_would_misstate_gets_none(rows):
 def test_a_chart_of_part_of_a_result_says_so():
     chart = chart_of_result(["name", "n"], [[f"host {number}", number] for number in range(310)])
     assert (len(chart.x), "first part" in chart.note) == (300, True)
+    chart = chart_of_result(["took", "n"], [[0, 7], [100, 5], [200, 1], [None, 2]])
+    assert (list(chart.x), chart.note) == ([0, 100, 200], "The chart leaves out rows whose key is null.")
 
 
 def test_figures_are_not_rounded_to_all_or_nothing():

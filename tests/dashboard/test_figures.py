@@ -38,3 +38,8 @@ def test_the_failures_page_says_when_its_table_covers_only_part_of_the_range(sho
 
 def test_a_target_without_events_is_listed(shop):
     assert shop.get(f"{API}/series?from=3d&to=2d")["totals"]["targets"] == {"default": 0, "errors": 0}
+
+
+def test_a_job_whose_finite_run_is_over_does_not_claim_that_nothing_is_waiting(shop):
+    job = shop.get(API)
+    assert (job["state"], job["backlog_is_known"], job["catch_up_seconds"]) == ("idle", False, None)

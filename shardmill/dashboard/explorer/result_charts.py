@@ -57,7 +57,7 @@ def _chart(lines: _Lines, axis: _Axis, *, is_cut: bool) -> Chart:
     known = [key for key in keys if key is not None]
     step = _time_step(known) if axis == "date" else _number_step(known) if axis == "number" else None
     shown = sorted(known) if step else keys[:_MAX_BARS]
-    is_cut = is_cut or len(shown) < len(keys) or len(lines) > _MAX_SERIES
+    is_cut = is_cut or len(shown) < len(known if step else keys) or len(lines) > _MAX_SERIES
     # Bars say nothing about the buckets between them. Several series are easier to read as lines, which break there.
     bars = axis != "date" or len(lines) == 1
     x = list(map(_label, shown)) if not step else shown if bars else _with_gaps(shown, step)
@@ -66,6 +66,8 @@ def _chart(lines: _Lines, axis: _Axis, *, is_cut: bool) -> Chart:
         for name, line in list(lines.items())[:_MAX_SERIES]
     ]
     note = "The chart shows only the first part of the result." if is_cut else ""
+    if step and len(known) < len(keys):
+        note = f"{note} The chart leaves out rows whose key is null.".lstrip()
     return Chart(x, series, axis=axis if step else "category", bars=bars, step=step, note=note, always_show_legend=True)
 
 
