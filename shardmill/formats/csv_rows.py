@@ -3,9 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
-from itertools import compress, count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, count, repeat
 from operator import not_
+
+import pcre2
 
 from shardmill.formats.lines import Columns, Decoded, Text
 
@@ -19,6 +21,7 @@ exhaust memory.
 """
 _PEEK_BYTES = 2048
 _CELL_END, _ROW_END = "\0", "\1"
+_QUOTE_OR_BARE_RETURN = pcre2.compile(rb'"|\r(?!\n)')
 
 
 def _has_no_blank(cells: Sequence[str]) -> bool:
@@ -136,10 +139,11 @@ class CsvRows(Text):
             if doubled:
                 parts[2::2] = [between or '"' for between in parts[2::2]]
             marked = "".join(parts)
-        cells = marked.split(_CELL_END)
+        if len(cells := marked.split(_CELL_END)) != rows * step + 1:
+            return None
         cells.pop()
         *columns, ends = (cells[place::step] for place in range(step))
-        if len(cells) == rows * step and ends.count(_ROW_END) == rows and any(map(_has_no_blank, columns)):
+        if ends.count(_ROW_END) == rows and any(map(_has_no_blank, columns)):
             decoded: Columns = dict(zip(self._columns, columns, strict=True))
             return None if self._holds_header(decoded) else decoded
         return None
@@ -162,14 +166,17 @@ class CsvRows(Text):
         return column_names(row) == self._columns
 
     def _decode_by_row(self, data: bytes) -> Columns:
-        rows = self.parse(data)
-        if set(map(len, rows)) - {len(self._columns)}:
-            rows = [self._without_spare_cells(row) for row in rows]
-        cells = list(zip(*rows, strict=True)) or [()] * len(self._columns)
+        width = len(self._columns)
+        rows = [row if len(row) == width else self._without_spare_cells(row) for row in self._parsed(data)]
+        cells = list(zip(*rows, strict=True)) or [()] * width
         return dict(zip(self._columns, cells, strict=True))
 
     def parse(self, data: bytes) -> list[list[str]]:
         """The cells of the rows that are neither empty nor the header."""
+        return list(self._parsed(data))
+
+    def _parsed(self, data: bytes) -> Iterator[list[str]]:
+        """Rows come one at a time, so that a slice with a bad row is given up at that row."""
         lines: Iterable[str]
         if len(data) <= _LONG_ROW:
             # StringIO is quicker, but it takes four bytes for each character, so long rows are decoded line by line.
@@ -178,16 +185,16 @@ class CsvRows(Text):
             raise ValueError(f"the row has more than the limit of {MAX_COLUMNS:,} cells")
         else:
             lines = (line.decode(self.encoding) for line in io.BytesIO(data))
+        name = self._written_names[0] if self._written_names else None
+        place = 0 if name is None else self._columns.index(name)
         try:
-            rows = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=self._padded, strict=True)
-            filled = [row for row in rows if any(map(str.strip, row))]
+            for row in csv.reader(lines, delimiter=self._delimiter, skipinitialspace=self._padded, strict=True):
+                is_header = name is not None and len(row) > place and name in row[place] and self._is_header(row)
+                if not is_header and any(map(str.strip, row)):
+                    yield row
         except csv.Error as error:
             problem = "a carriage return outside quotes" if "new-line" in str(error) else "a stray or unclosed quote"
             raise ValueError(f"the row has {problem}") from None
-        if not self._written_names:
-            return filled
-        place = self._columns.index(name := self._written_names[0])
-        return [row for row in filled if not (len(row) > place and name in row[place] and self._is_header(row))]
 
     def _without_spare_cells(self, row: list[str]) -> list[str]:
         width = len(self._columns)
@@ -199,7 +206,11 @@ class CsvRows(Text):
         return self._row_of_finished_data.findall(data) if b'"' in data else super()._split(data)
 
     def _doubtful(self, parts: list[bytes]) -> Iterable[int]:
-        yield from compress(count(), map(not_, map(self._complete_row.fullmatch, parts)))
+        if _QUOTE_OR_BARE_RETURN.search(b"".join(parts)):
+            yield from compress(count(), map(not_, map(self._complete_row.fullmatch, parts)))
+        else:
+            delimiters = map(bytes.count, parts, repeat(self._delimiter.encode()))
+            yield from compress(count(), map((len(self._columns) - 1).__ne__, delimiters))
         yield from super()._doubtful(parts)
 
     def _is_blank(self, record: str) -> bool:

@@ -99,6 +99,8 @@ class Text:
 
     def _doubtful(self, parts: list[bytes]) -> Iterable[int]:
         """The indexes of the parts that a quick test finds fault with."""
+        if self.encoding == "utf-8" and b"".join(parts).isascii():
+            return ()
         return _failing(bytes.decode if self.encoding == "utf-8" else partial(str, encoding=self.encoding), parts)
 
     def _checked(self, record: bytes) -> bytes:
@@ -142,8 +144,7 @@ class JsonLines(Text):
         """All parts other than a line with exactly one valid object."""
         yield from other_than_objects(parts)
         yield from compress(count(), map(not_, map(bytes.endswith, parts, repeat(b"\n"))))
-        if not b"".join(parts).isascii():
-            yield from super()._doubtful(parts)
+        yield from super()._doubtful(parts)
 
     def _checked(self, record: bytes) -> bytes:
         """A repaired record is written as strict JSON, so that it does not take its slice off the fast path."""
