@@ -11,7 +11,7 @@ from shardmill.cli.commands import options
 @click.command()
 @options.job_file
 @click.argument("target", help="A logstore or files target, or metrics.")
-@click.argument("text", metavar="QUERY", help="A search statement, then optionally '|' and SQL.")
+@click.argument("text", metavar="QUERY", help="A search statement, then optionally '|' and SQL or SPL.")
 @click.option("--from", "start", metavar="TIME", help="15m (ago), 2026-03-01, 2026-03-01T12:00:00Z or Unix seconds.")
 @click.option("--to", "end", metavar="TIME", help="The end, which is excluded. Also: now.")
 @click.option("--zone", default="UTC", help="The zone in which times are read and shown: Asia/Shanghai, +08:00.")
@@ -20,7 +20,7 @@ from shardmill.cli.commands import options
 def query(
     job: Path, target: str, text: str, start: str | None, end: str | None, zone: str, as_json: bool, as_csv: bool
 ) -> None:
-    """Search a target's events, and analyse them with SQL. Without --from and --to it covers all time.
+    """Search a target's events, and analyse them with SQL or SPL. Without --from and --to it covers all time.
 
     Example: shardmill query job.yaml errors 'status >= 500 | select method, count(*) as n group by method' --from 1h
     """
