@@ -131,6 +131,8 @@ class Piece(msgspec.Struct, frozen=True, omit_defaults=True):
     The producer has not read such a piece, which is an archive or a small object. The worker finds its records and
     decides where it ends, so `end` is only an upper bound.
     """
+    uncopied: tuple[str, ...] = ()
+    """For changes: the tables whose copy goes on after them, so that a target may still lack the rows they update."""
 
     @property
     def size(self) -> int:

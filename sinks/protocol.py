@@ -87,6 +87,8 @@ class Delivery:
     positions: RecordPositions | None = None
     """For a target that `is_keyed`, unless the events are changes or a rollup's rows, which have their own."""
     source: Source | None = None
+    uncopied: tuple[str, ...] = ()
+    """See `Piece.uncopied`."""
 
     @property
     def replacement(self) -> str | None:

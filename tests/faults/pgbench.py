@@ -16,6 +16,7 @@ import psycopg
 from tests.faults.cluster import FAULTS, Cluster
 from tests.faults.storm import rage
 from tests.servers import _program, postgres_cluster
+from tests.sources.postgres_changes.shop import LARGE
 from tests.support import Job, Process, wait_for
 
 CAPTURE_FAULTS = {
@@ -27,11 +28,11 @@ FAULTS_PER_JOB = 40
 """Each job begins with a copy of its own, so that faults strike several."""
 SECONDS_BETWEEN_FAULTS = 2.0
 KEYS = {
+    "documents": "id",
     "pgbench_accounts": "aid",
     "pgbench_branches": "bid",
     "pgbench_tellers": "tid",
     "pgbench_history": "hid",
-    "documents": "id",
 }
 DOCUMENTS = "CREATE TABLE documents (id int PRIMARY KEY, name int UNIQUE, edits numeric, body text NOT NULL)"
 # pgbench's own transaction only updates and appends. This one also deletes, changes keys, moves unique values between
@@ -99,7 +100,11 @@ class Bank:
             subprocess.run(command, check=True, capture_output=True)
             history = "ALTER TABLE pgbench_history ADD hid bigserial PRIMARY KEY"
             server.database.execute(history, "DROP TABLE IF EXISTS documents", DOCUMENTS)
-        source.database.execute(f"DELETE FROM pgbench_accounts WHERE aid > {accounts}", "VACUUM ANALYZE")
+        source.database.execute(
+            f"DELETE FROM pgbench_accounts WHERE aid > {accounts}",
+            f"INSERT INTO documents SELECT n, n, 0, {LARGE} FROM generate_series(1, {accounts // 500}) n",
+            "VACUUM ANALYZE",
+        )
         targets = {
             table: {"type": "postgres", "url": copy.database.url, "table": table, "key": [key]}
             for table, key in KEYS.items()
@@ -158,13 +163,13 @@ class CaptureCluster(Cluster):
         self.stop_second_producer()
         wait_for(lambda: source.answers() and copy.answers())
         wait_for(lambda: not source.database.execute("SELECT FROM pg_stat_activity WHERE application_name = 'pgbench'"))
-        source.database.execute("INSERT INTO documents VALUES (0, 0, 0, 'the last change')")
+        source.database.execute("INSERT INTO pgbench_history (hid) VALUES (0)")
         expected = source.checksums()
 
         def has_caught_up():
             time.sleep(0.2)
             self.revive()
-            return copy.database.execute("SELECT 1 FROM documents WHERE id = 0") and self.is_idle()
+            return copy.database.execute("SELECT 1 FROM pgbench_history WHERE hid = 0") and self.is_idle()
 
         wait_for(has_caught_up, seconds=180, what=self.messages)
         totals, events = self.totals(), self.job.events()

@@ -266,6 +266,21 @@ def test_rows_that_wait_for_an_earlier_batch_hold_theirs_and_are_no_dead_letters
     assert table.rows() == [(1, "b", None, "x", None), (2, "a", None, "y", None)]
 
 
+def test_a_row_keeps_waiting_if_a_still_later_batch_has_taken_its_unique_value(table, stepped, monkeypatch):
+    monkeypatch.setattr(writing, "_WAIT_SECONDS", 0)
+    table.sql("CREATE TABLE orders (id int PRIMARY KEY, email text UNIQUE)")
+    job = stepped(
+        *(change("insert", n, id=id, email=email) for n, (id, email) in enumerate(["1a", "1b", "2a", "2c", "3a"], 1))
+    )
+    first, frees, waiting, frees_again, takes = plan_all(job)
+    job.attempt(first)
+    assert isinstance(job.attempt(waiting), BatchHeld)
+    assert isinstance(job.attempt(takes), BatchHeld)
+    for batch in (frees, takes, waiting, frees_again):
+        job.attempt(batch)
+    assert job.run().dead_letters == [] and table.rows() == [(1, "b"), (2, "c"), (3, "a")]
+
+
 def test_a_new_table_gets_the_sources_types_and_later_its_new_columns(table, stepped, captured):
     events = [change("snapshot", 1, id=1, mood="ok", site="eu"), change("update", 2, id=1, total="1.5", tag="a")]
     job = stepped(*events, change("insert", 3, id=2, **{"x" * 64: "x"}), {"id": 3}).run()

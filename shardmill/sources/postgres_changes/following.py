@@ -77,7 +77,9 @@ class Follower:
         size = sum(len(chunk.messages) for chunk in self._stream.chunks_from(cursor) or ())
         return size + (max(0, end_of_log - self._stream.head[1].lsn) if size > BUFFER_BYTES // 2 else 0)
 
-    def cut(self, slot: Shard, start: int, wanted: int, tables: list[Chosen], end_of_log: int) -> Cut | None:
+    def cut(
+        self, slot: Shard, start: int, wanted: int, tables: list[Chosen], uncopied: tuple[str, ...], end_of_log: int
+    ) -> Cut | None:
         if not (stream := self._stream):
             return None
         will_grow = not (self._follow or stream.wait_for_end() or stream.size >= BUFFER_BYTES)
@@ -91,6 +93,7 @@ class Follower:
         first, last = chunks[0], chunks[-1]
         content = ChangesPiece(tables, first.context, [msgspec.Raw(chunk.messages) for chunk in chunks])
         piece = Piece(slot.id, slot.name, start, last.end, first.committed, LAYOUT, message_bytes=size)
+        piece = replace(piece, uncopied=uncopied)
         slot = replace(SlotMark.of(slot), position=last.position).on(slot)
         return Cut(replace(slot, size=self.unread(last.end, end_of_log)), piece, msgspec.msgpack.encode(content))
 

@@ -46,6 +46,7 @@ class ChangesReader:
         self._tables: dict[str, Table] = {}
         """The tables that have no problem, by the ids of their shards."""
         self._chosen: list[Chosen] = []
+        self._uncopied: tuple[str, ...] = ()
         self._snapshot: Snapshot | None = None
         """Set while ranges may be cut."""
         self._end: int | None = None
@@ -128,7 +129,8 @@ class ChangesReader:
             for id, mark in marks.items()
             if mark.since is not None
         ]
-        if any(marks[id].copy for id in self._tables):
+        self._uncopied = tuple(shards[id].name for id in self._tables if marks[id].copy)
+        if self._uncopied:
             self._is_caught_up, self._end = False, None
             if not (snapshot := self._snapshot_after(position)):
                 self._follower.stop()
@@ -191,7 +193,7 @@ class ChangesReader:
     def cut(self, shard: Shard, start: int, wanted: int, stop: int | None, by_reference: bool) -> Cut | None:
         """A range always goes by reference. If workers cannot read it, `fetch` does."""
         if shard.id == SLOT:
-            return self._follower.cut(shard, start, wanted, self._chosen, self._state.end_of_log)
+            return self._follower.cut(shard, start, wanted, self._chosen, self._uncopied, self._state.end_of_log)
         if not self._has_work(shard):
             return None
         if reasons := (mark := TableMark.of(shard)).unsupported:

@@ -85,17 +85,18 @@ class Merge:
             WHERE parked IS NOT NULL AND scope = {literal(self.scope)} AND {self._is_complete()} GROUP BY 1
         """
 
-    def list_own_parked(self) -> str:
+    def list_own_parked(self, uncopied: Sequence[str]) -> str:
         """For each row that the batch has left parked, gives the ordinal of its last event, whether the row is
-        complete, its columns and its `ctid`.
+        complete, its columns and its `ctid`. Rows that a delete or a snapshot will settle are left out.
         """
-        key = self.table.key_in("e")
+        key, sources = self.table.key_in("e"), literal([*uncopied, ""] if uncopied else [])
+        is_settled_later = f"coalesce(partial ? '{_INSERTED}', false) OR source = ANY ({sources}::text[])"
         return f"""
             SELECT max(s.ordinal), {self._is_complete()}, ARRAY(SELECT jsonb_object_keys(parked)), min(e.ctid::text)
             FROM {self.table.keys} e
             JOIN {self.stage} s ON ({key}) = ({self.table.key_in("s")})
             WHERE parked IS NOT NULL AND parked_by = {literal(self.batch)} AND scope = {literal(self.scope)}
-                AND ({self._is_complete()} OR NOT coalesce(partial ? '{_INSERTED}', false))
+                AND ({self._is_complete()} OR NOT ({is_settled_later}))
             GROUP BY {key}
         """
 

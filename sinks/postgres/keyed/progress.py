@@ -15,7 +15,8 @@ from sinks.protocol import Ledger
 
 _SOURCES = """
     keys text, scope text, source text, format smallint NOT NULL DEFAULT 1, is_first boolean NOT NULL,
-    base text NOT NULL DEFAULT '', truncated text NOT NULL DEFAULT '', PRIMARY KEY (keys, scope, source)
+    base text NOT NULL DEFAULT '', truncated text NOT NULL DEFAULT '', batch text COLLATE "C" NOT NULL DEFAULT '',
+    PRIMARY KEY (keys, scope, source)
 """
 _WINDOWS = """
     keys text, scope text, ends bigint, starts bigint, version bigint, format smallint NOT NULL DEFAULT 1,
@@ -67,6 +68,23 @@ class Progress(_Bookkeeping):
             values = f"{self._values}, {literal(source)}, {self.first is None}, {base}"
             self._execute(f"INSERT INTO {self._name} (keys, scope, source, is_first, base) VALUES ({values})")
             self.read()
+
+    def note_batch(self, batch: str) -> None:
+        self._execute(
+            f"UPDATE {self._name} SET batch = {literal(batch)} WHERE {self._is_own} AND batch < {literal(batch)}"
+        )
+
+    def lacks_batches(self, ledger: Ledger, target: str) -> bool:
+        """Whether some batch before the latest one in the table has yet to be written. Until it is, the table may be in
+        a state that the source never had. An open batch that has parked rows has been written.
+        """
+        ((latest, written),) = self._execute(f"""
+            SELECT (SELECT coalesce(max(batch), '') FROM {self._name} WHERE {self._is_own}), ARRAY(
+                SELECT DISTINCT parked_by FROM {self._table.keys} WHERE scope = {self._scope} AND parked IS NOT NULL)
+        """)
+        return any(
+            id < latest and id not in written and target not in done for id, done in ledger.open_batches().items()
+        )
 
     def is_untouched(self, source: str, snapshot: str) -> bool:
         """Whether no event has come but the rows of this snapshot, so that they need not be compared with any."""

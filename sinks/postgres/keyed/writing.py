@@ -73,10 +73,8 @@ class BatchWriter:
 
     def write(self) -> None:
         """Write the batch, and leave the events that the table refuses in `refused`."""
-        if not self._copy_snapshot() and self._merge_batch():
-            self._wait_for_batches()
-            self.refused.clear()
-            self._merge_batch(refuses_parked=True)
+        if not self._copy_snapshot():
+            self._merge_until_settled()
         if self._takes_changes and self._delivery.ledger:
             self._progress.trim_if_due(self._delivery.ledger)
 
@@ -113,8 +111,8 @@ class BatchWriter:
             return False
         return True
 
-    def _merge_batch(self, *, refuses_parked: bool = False) -> bool:
-        """Return whether some of the batch's rows are left parked."""
+    def _merge_batch(self) -> bool:
+        """Return False if some of the batch's rows are left parked, and another batch may yet make room for them."""
         with self.connection.transaction():
             self._begin(has_changes=False)
             self._stage_events()
@@ -135,14 +133,16 @@ class BatchWriter:
             if self._windows:
                 self._windows.replace(self._delivery.revised or ())
             if not has_changes:
-                return False
+                return True
+            self._progress.note_batch(batch)
             for columns, places in self._execute(merge.list_parked()).fetchall():
                 self._insert_parked(merge, columns, places)
-            parked = self._execute(merge.list_own_parked()).fetchall()
-            for row in parked if refuses_parked else ():
+            parked = self._execute(merge.list_own_parked(self._delivery.uncopied)).fetchall()
+            if parked and self._lacks_batches():
+                return False
+            for row in parked:
                 self._refuse_parked(merge, *row)
-            return bool(parked)
-        return False
+        return True
 
     def _begin(self, *, has_changes: bool) -> None:
         begin_batch(self.connection, seconds(self.target.timeout))
@@ -255,32 +255,22 @@ class BatchWriter:
                 raise
             self.refused[ordinal] = describe(error)
 
-    def _wait_for_batches(self) -> None:
-        """A row that is still parked when all the batches that could help it have been written is at fault itself."""
-        deadline = time.monotonic() + _WAIT_SECONDS
-        while self._awaits_batches():
+    def _lacks_batches(self) -> bool:
+        ledger = self._delivery.ledger
+        return ledger is not None and self._progress.lacks_batches(ledger, self._delivery.target)
+
+    def _merge_until_settled(self) -> None:
+        """The batch stays open while it has parked rows, so that those which stay parked can become dead letters."""
+        is_settled, deadline = self._merge_batch(), time.monotonic() + _WAIT_SECONDS
+        own = f"scope = {literal(self._scope)} AND parked IS NOT NULL AND parked_by = {literal(self._delivery.batch)}"
+        while not is_settled and self._execute(f"SELECT FROM {self.table.keys} WHERE {own} LIMIT 1").rowcount:
             if time.monotonic() >= deadline:
                 raise Unavailable("Unavailable: some of its rows wait for the changes of another batch")
             self.watchdog.renew()
             time.sleep(0.05)
-
-    def _awaits_batches(self) -> bool:
-        """Those that count are the batches before the latest that had been written when the rows were parked. One that
-        has parked rows of its own has been written too.
-        """
-        if not (ledger := self._delivery.ledger):
-            return False
-        entries, batch = f"{self.table.keys} WHERE scope = {literal(self._scope)}", self._delivery.batch
-        parked = f"FROM {entries} AND parked IS NOT NULL"
-        ((latest, written),) = self._execute(f"""
-            SELECT (SELECT max(batch) FROM {entries}
-                    AND written_at <= (SELECT max(written_at) {parked} AND parked_by = {literal(batch)})),
-                ARRAY(SELECT DISTINCT parked_by {parked})
-        """)
-        return any(
-            id < (latest or "") and id not in written and self._delivery.target not in targets
-            for id, targets in ledger.open_batches().items()
-        )
+            if not self._lacks_batches():
+                self.refused.clear()
+                is_settled = self._merge_batch()
 
     def _pieces(self) -> Iterator[Chunk]:
         for piece in pieces(self.spool, len(self.table.columns)):

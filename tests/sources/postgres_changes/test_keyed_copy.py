@@ -3,6 +3,7 @@
 import pytest
 
 from tests.sources.postgres_changes.shop import LARGE
+from tests.support import wait_for
 from workers.batch_run import BatchHeld
 
 VALUES = {
@@ -73,8 +74,19 @@ def test_a_type_of_the_users_choice_stays_and_one_that_cannot_follow_holds_the_b
     start().run()
     shop.execute("CREATE VIEW seen AS TABLE copy.orders", "ALTER TABLE orders ALTER a TYPE int8, ALTER b TYPE int8")
     job = start()
-    held = job.attempt(next(filter(None, (job.plan() for _ in range(200)))))
+    held = job.attempt(wait_for(job.plan))
     assert isinstance(held, BatchHeld) and "the source's column 'b' is now bigint" in held.problem
     shop.execute("DROP VIEW seen", held.problem.partition("; run ")[2])
     assert_equal(shop, job)
     assert shop.execute("SELECT a, b FROM copy.orders") == [("1", 1)]
+
+
+def test_an_update_of_a_row_that_a_resumed_copy_has_yet_to_bring_is_no_dead_letter(shop, start):
+    definition = "(id int PRIMARY KEY, n int, body text NOT NULL)"
+    shop.execute(f"CREATE TABLE orders {definition}", f"CREATE TABLE copy.orders {definition}")
+    shop.execute(f"INSERT INTO orders SELECT n, 0, {LARGE} FROM generate_series(1, 30) n")
+    job = start(size=10_000)
+    job.attempt(wait_for(job.plan))
+    assert 0 < shop.value("SELECT count(*) FROM copy.orders") < 30
+    shop.execute("UPDATE orders SET n = 1")
+    assert_equal(shop, start())
