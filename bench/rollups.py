@@ -43,7 +43,7 @@ QUERIES = {
     ),
     "top": (
         "* | select path, count(*) as n group by path order by n desc, path limit 3",
-        "SELECT __time__ // 60 * 60 AS start, path, count(*) AS n FROM {} GROUP BY ALL"
+        "SELECT __time__ // 60 * 60 AS start, path, count(*) AS n FROM {} GROUP BY 1, 2"
         " QUALIFY row_number() OVER (PARTITION BY start ORDER BY n DESC, path) <= 3",
     ),
 }

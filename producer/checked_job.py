@@ -5,6 +5,7 @@ from pathlib import Path
 
 from producer.job import Job, load_job
 from shardmill.batch import LIVE
+from shardmill.core.messages import say
 from shardmill.core.settings import BadSetting
 from shardmill.core.variables import expand
 from shardmill.errors import InvalidInput, MissingDependency
@@ -57,6 +58,14 @@ class CheckedJob:
                     except MissingDependency as error:
                         raise BadSetting(str(error), "targets", name, key) from None
 
+    def validate_source(self) -> list[str]:
+        """Return the source's warnings about its settings."""
+        with self.job.document.locating_errors():
+            try:
+                return self.job.source.validate(self.reading(LIVE, follow=False))
+            except BadSetting as error:
+                raise error.under("source") from None
+
     def check_source(self, reading: Reading) -> None:
         with self.job.document.locating_errors():
             try:
@@ -72,9 +81,6 @@ def check_job(path: Path) -> CheckedJob:
     with job.document.locating_errors():
         targets = build_targets(job.settings.targets)
     checked = CheckedJob(job, job.read_spec(), targets)
-    with job.document.locating_errors():
-        try:
-            job.source.validate(checked.reading(LIVE, follow=False))
-        except BadSetting as error:
-            raise error.under("source") from None
+    for warning in checked.validate_source():
+        say(f"warning: {warning}")
     return checked

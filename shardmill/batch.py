@@ -87,6 +87,8 @@ class Shard(msgspec.Struct, frozen=True, omit_defaults=True):
     """
     copy: tuple[int, int] | None = None
     """For a table: the offsets at which its latest copy begins and ends. The end is an estimate until it is planned."""
+    is_computed: bool = False
+    """True for a rollup's shard, whose offsets are the times at which rows were planned, in Unix microseconds."""
 
     def backlog_bytes(self, checkpoint: int) -> int:
         """A shard of messages has no length in bytes, so its `size` is an estimate of what is not yet planned."""

@@ -8,6 +8,7 @@ from shardmill.core.messages import count_of, excerpt, size_of
 from shardmill.monitoring import ExceptionGroup, Overview
 from shardmill.monitoring.exceptions import kind_of
 from shardmill.monitoring.formatting import duration_of
+from shardmill.sources.rollup.failures import FAILED_WINDOW
 
 _BEHIND_SECONDS = 10
 _ACCEPTABLE_WAIT_SECONDS = 900
@@ -61,6 +62,8 @@ def is_outage(group: ExceptionGroup) -> bool:
 def _about_lasting_error(group: ExceptionGroup) -> str:
     # Check for dead letters first. Their message may quote an event, which could contain any of the phrases below.
     if has_dead_letters(group):
+        if group.message.startswith(FAILED_WINDOW):
+            return "Fix the source's query, then run `shardmill failed replay JOB` to compute those windows again."
         remedy = {
             "transform": f"Fix line {group.line} of the script" if group.line else "Fix the script",
             "ingest": "Check the source's format and time settings",

@@ -172,9 +172,6 @@ def _shard_records(source: Source, reader: Reader, shard: Shard) -> Iterator[Rec
         elif cut.data is None and not piece.oversize:
             with source.stream(piece) as read:
                 yield from _sliced_records(source, piece, read)
-        elif cut.data is None and not piece.oversize:
-            for block in source.read_messages(piece):
-                yield from _records_of(source, piece, block.payload)
         else:
             yield from _records_of(source, piece, cut.data or b"")
 

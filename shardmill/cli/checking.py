@@ -57,8 +57,7 @@ def check_everything(path: Path) -> Iterator[CheckFinding]:
     yield from _check_script(job)
     # The stores can be reached whether or not the script compiles.
     checked = CheckedJob(job, _without_script(job), targets)
-    source = _run_check("source", partial(_check_source, checked))
-    yield from (replace(source, detail=problem) for problem in source.detail.split("\n"))
+    yield from _source_findings(checked)
     for name, target in targets.items():
         yield _check_target(checked, name, target)
     yield _run_check("state", partial(_check_state, checked))
@@ -134,6 +133,17 @@ def _check_script(job: Job) -> Iterator[CheckFinding]:
         if not missing:
             yield CheckFinding("rules", "ok", f"{path} compiles" if path else "none, so events are copied unchanged")
     yield from loader.findings.values()
+
+
+def _source_findings(checked: CheckedJob) -> Iterator[CheckFinding]:
+    try:
+        warnings = checked.validate_source()
+    except ShardmillError as error:
+        yield _error("source", error)
+        return
+    yield from (CheckFinding("source", "warning", warning) for warning in warnings)
+    source = _run_check("source", partial(_check_source, checked))
+    yield from (replace(source, detail=problem) for problem in source.detail.split("\n"))
 
 
 def _check_source(checked: CheckedJob) -> str:

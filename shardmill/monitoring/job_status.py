@@ -79,6 +79,8 @@ class HostStatus:
             row: dict[str, Any] = {"id": shard.id, "name": shard.name, "host": self.live.hostname}
             row["checkpoint"] = checkpoint
             current = replace(shard, size=max(shard.size, self.live.sizes.get(shard.id, 0)))
+            if shard.is_computed:
+                row["computed_at"] = max(shard.cursors.values(), default=0) / 1e6 or None
             if shard.copy:
                 first, end = shard.copy
                 row["copy_progress"] = (

@@ -286,8 +286,11 @@ class Source(Settings, frozen=True, kw_only=True):
         except LookupError:
             raise BadSetting(f"unknown encoding '{self.encoding}'", "encoding") from None
 
-    def validate(self, reading: Reading) -> None:
-        """Raise `BadSetting` for a mistake that takes too long to find for every command that loads the job."""
+    def validate(self, reading: Reading) -> list[str]:
+        """Raise `BadSetting` for a mistake that takes too long to find for every command that loads the job. Return
+        warnings of what is probably one.
+        """
+        return []
 
     def check(self, reading: Reading) -> None:
         """Raise `BadSetting` if there is evidently nothing to read, `Unavailable` if the store is down or refuses."""

@@ -102,6 +102,8 @@ def _lines(status: dict[str, Any]) -> list[str]:
 def _progress(shard: dict[str, Any]) -> str:
     if "copy_progress" in shard:
         return f"{math.floor(shard['copy_progress'] * 100)}% copied"
+    if "computed_at" in shard:
+        return f"last computed at {time_of(shard['computed_at'])}" if shard["computed_at"] else "no window computed yet"
     return f"delivered up to offset {shard['checkpoint']:,}"
 
 

@@ -3,22 +3,26 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import duckdb
 from sqlglot import exp
 
 from shardmill.errors import InvalidInput, Unavailable
 from shardmill.query.database import Limits, locked_database
-from shardmill.query.engine import ALL_TIME, Result, Run, locating_errors, run_query
+from shardmill.query.engine import ALL_TIME, Result, Run, locating_errors
 from shardmill.query.errors import BadQuery, OverLimit
-from shardmill.query.rows import NO_ROWS, Range
+from shardmill.query.rows import Range
 from shardmill.query.search import parse_search
 from shardmill.query.spl import is_pipeline
+from shardmill.query.sql.catalog import Catalog
 from shardmill.query.stores import PartRows
 from shardmill.query.windows.rewriting import parse
 from shardmill.query.windows.shared_run import MOST_EVENTS, CannotShare, SharedRun, WindowRows
 from shardmill.query.windows.windows import Window, WindowQuery
+
+if TYPE_CHECKING:
+    from shardmill.query.spl.translation import Translation
 
 _LIMITS = Limits(seconds=300, memory=40 << 20, rows=None, threads=1)
 """Workers run side by side. One thread also adds up fractions in a fixed order."""
@@ -38,20 +42,23 @@ class _Describing(Run):
     def _translated(self, query: exp.Query) -> str:
         return f"DESCRIBE {super()._translated(query)}"
 
+    def _translated_pipeline(
+        self, spl: str, database: duckdb.DuckDBPyConnection, catalog: Catalog
+    ) -> tuple["Translation", str]:
+        translation, sql = super()._translated_pipeline(spl, database, catalog)
+        return translation, f"FROM ({sql}) LIMIT 0"
 
-def check_query(query: WindowQuery, sample: PartRows) -> None:
-    """Raise `BadQuery` if the query is invalid for the fields of a sample. It is not run."""
+
+def check_query(query: WindowQuery, sample: PartRows) -> list[str]:
+    """Raise `BadQuery` if the query is invalid for the fields of a sample, and return its remarks. It is not run."""
     search, sql_at = parse_search(query.text)
     if sql_at is None:
         raise BadQuery(
             "a rollup needs SQL or SPL after the search, as in: * | select count(*) as n", query.text, len(query.text)
         )
-    if is_pipeline(query.text[sql_at:]):
-        run_query(query.text, query.on(NO_ROWS), zone=query.zone)  # No type in SPL depends on the events.
-        return
     run = _Describing(search, query.on(sample), ALL_TIME, query.zone, replace(Limits(), rows=None))
     with locating_errors(query.text, sql_at, run):
-        run.select(query.text[sql_at:])
+        return (run.pipeline if is_pipeline(query.text[sql_at:]) else run.select)(query.text[sql_at:]).remarks
 
 
 def count_events(store: PartRows, span: Range, step: int) -> list[tuple[int, int]]:

@@ -32,15 +32,22 @@ from shardmill.sources.rollup.failures import REVISION, Failure
 from shardmill.sources.rollup.grid import Grid
 from shardmill.sources.rollup.task import Files, Task
 
+_CHECKED_PARTS = 100
 
-def check(query: str, zone: str, files: Files) -> None:
-    """Raise `BadQuery` if the query is invalid for the fields of the store's newest events."""
-    sample = PartRows([], [])
+
+def check(query: str, zone: str, files: Files) -> list[str]:
+    """Raise `BadQuery` if the query is invalid for the store's newest events. Warn of fields that they lack."""
+    parts, columns = [], []
     with suppress(ShardmillError):  # `check` and the run say what is wrong with the store.
         if is_store(Path(files.store)):
             with open_manifest(Path(files.store)) as manifest:
-                sample = PartRows(manifest.parts_during()[:1], manifest.columns())
-    check_query(_window_query(query, zone, files), sample)
+                parts, columns = manifest.parts_during()[:_CHECKED_PARTS], manifest.columns()
+    checked = _window_query(query, zone, files)
+    remarks = check_query(checked, PartRows(parts[:1], columns))
+    if remarks and parts[1:]:
+        with suppress(ShardmillError):  # A field may have had another type, which only its own windows get to see.
+            remarks = check_query(checked, PartRows(parts, columns))
+    return [f"source.query: {each.replace('no event in this time range', 'no recent event')}" for each in remarks]
 
 
 def compute(query: str, task: Task, version: int) -> Iterator[MessageBlock]:

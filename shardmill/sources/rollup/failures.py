@@ -4,9 +4,12 @@ import msgspec
 
 from shardmill.formats.lines import Decoded
 from shardmill.sources.message_format import MessageLines
+from shardmill.sources.rollup.grid import time_text
 from shardmill.sources.rollup.task import Files
 
 REVISION = "__revision__"
+FAILED_WINDOW = "the query failed in the window from"
+"""How the reason of such a dead letter begins."""
 _OPENING = b'{"__failure__":'
 """A row begins with its time, so none can be taken for a failure."""
 
@@ -33,5 +36,5 @@ class Failure(msgspec.Struct, frozen=True, rename={"reason": "__failure__", "sta
 class RowLines(MessageLines):
     def decode(self, data: bytes) -> Decoded:
         if failure := Failure.first_in(data):
-            raise ValueError(f"the window's query failed: {failure.reason}")
+            raise ValueError(f"{FAILED_WINDOW} {time_text(failure.start)}: {failure.reason}")
         return super().decode(data)

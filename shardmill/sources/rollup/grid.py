@@ -56,6 +56,10 @@ class Grid:
         return _seconds((UTC_EPOCH + timedelta(seconds=_known(time))).astimezone(self._zone).utcoffset())
 
 
+def time_text(seconds: float) -> str:
+    return f"{UTC_EPOCH + timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S} UTC"
+
+
 def _known(time: int) -> int:
     return min(max(time, _ZONES_KNOWN[0]), _ZONES_KNOWN[1])
 

@@ -6,7 +6,6 @@ The job has one shard. Its mark says which windows wait, and a piece's position 
 import time
 from bisect import bisect_left
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
 from itertools import islice
 from math import inf
 from pathlib import Path
@@ -23,7 +22,7 @@ from shardmill.logstore.changes import read_changes
 from shardmill.logstore.manifest import Manifest, is_store, open_manifest
 from shardmill.sources.message_log import LAYOUT, copy_messages
 from shardmill.sources.protocol import Cut, Reading, Survey
-from shardmill.sources.rollup.grid import Grid
+from shardmill.sources.rollup.grid import Grid, time_text
 from shardmill.sources.rollup.progress import Progress
 from shardmill.sources.rollup.task import Files, Task
 from shardmill.sources.rollup.volume import Volume
@@ -160,7 +159,7 @@ class RollupReader:
 
     def _new_shard(self) -> Shard:
         mark = Progress(self._source.every_seconds, self._source.zone).encode()
-        return Shard(SHARD, self._name, time.time(), layout=LAYOUT, mark=mark)
+        return Shard(SHARD, self._name, time.time(), layout=LAYOUT, mark=mark, is_computed=True)
 
     def _progress(self, shard: Shard) -> Progress:
         """The result must not be changed."""
@@ -188,7 +187,7 @@ class RollupReader:
     def _warn_of(self, refused: RangeMap) -> list[str]:
         if not (windows := refused.extent(*EVERYWHERE)):
             return []
-        start, end = (_written(self._grid.start_of(each)) for each in (windows.start, windows.stop))
+        start, end = (time_text(self._grid.start_of(each)) for each in (windows.start, windows.stop))
         warning = (
             f"{self._name}: windows between {start} and {end} are not computed,"
             " because retention has removed some of their events; any rows delivered for them stay as they are"
@@ -200,7 +199,7 @@ class RollupReader:
     def _mention_later_windows(self, progress: Progress) -> None:
         later = list(progress.waiting.filled(max(self._due, self._range[0]), self._range[1]))
         if count := sum(end - first for first, end in later):
-            due = _written(self._grid.start_of(later[0][0] + 1) + self._source.delay_seconds)
+            due = time_text(self._grid.start_of(later[0][0] + 1) + self._source.delay_seconds)
             say(f"{count_of(count, 'window')} with events {'is' if count == 1 else 'are'} not due before {due}")
 
 
@@ -211,7 +210,3 @@ def _plans_alike(one: Progress, other: Progress) -> bool:
         for each in (one, other)
     ]
     return traits[0] == traits[1]
-
-
-def _written(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S} UTC"

@@ -34,7 +34,7 @@ class Rollup(Source, frozen=True, kw_only=True):
     path: str
     """The folder of another job's `logstore` target."""
     query: str
-    """`search | SQL`, which runs on the events of each window. It has no default limit on its rows."""
+    """`search | SQL` or `search | SPL`, which runs on the events of each window. Its rows have no default limit."""
     every: float | str
     """The length of a window, in whole seconds: `10s`, `1m`, `1d`."""
     delay: float | str = "30s"
@@ -70,11 +70,11 @@ class Rollup(Source, frozen=True, kw_only=True):
     def delay_seconds(self) -> float:
         return seconds(self.delay)
 
-    def validate(self, reading: Reading) -> None:
+    def validate(self, reading: Reading) -> list[str]:
         from shardmill.sources.rollup.computing import check
 
         try:
-            check(self.query, self.zone, Files.of(self.path, reading))
+            return check(self.query, self.zone, Files.of(self.path, reading))
         except InvalidInput as error:
             raise BadSetting(str(error), "query") from None
 
