@@ -6,8 +6,9 @@ from shardmill.logstore.manifest import open_manifest
 from shardmill.query.database import Limits
 from shardmill.query.engine import run_query
 from shardmill.query.rows import Range
+from shardmill.query.sql import catalog
 from shardmill.query.stores import PartRows
-from shardmill.query.windows import running
+from shardmill.query.windows import running, shared_run
 from shardmill.query.windows.running import FailedWindow, count_events, run_windows
 from shardmill.query.windows.windows import Window, WindowQuery
 from tests.logstore.support import NOON, Store
@@ -129,6 +130,26 @@ def test_the_values_and_parts_of_one_window_do_not_decide_the_types_in_another(t
         (5, None, "b"),
         ("5", 9, 10),
     ]
+
+
+@pytest.mark.parametrize("sample", [2, 10_000])
+def test_each_window_decides_alone_whether_its_text_is_numbers(tmp_path, monkeypatch, sample):
+    for module in (catalog, shared_run):
+        monkeypatch.setattr(module, "SAMPLE_ROWS", sample)
+    texts = [
+        ["9", "10", "-"],
+        ["9", "10", "a", "b", "c"],
+        ["a", "b", "9", "10", "11"],
+        ["-"],
+        ["9", "10"],
+        ["9", "0.5"],
+        ["0.5"],
+    ]
+    store = Store(tmp_path)
+    store.write([{"__time__": NOON + 60 * at, "number": text} for at, some in enumerate(texts) for text in some])
+    query, rows = "* | select max(number) as most", parts_of(store)
+    assert repr(sorted(results(query, rows).items())) == repr(sorted(alone(query, rows).items()))  # 10 is not 10.0.
+    assert results(query, rows)[NOON] == [{"most": 10}]
 
 
 def test_a_window_in_which_the_query_fails_does_not_take_others_with_it(rows):

@@ -13,7 +13,7 @@ from shardmill.query.spl.translation import Translation
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.values import as_table
 from shardmill.query.windows.rewriting import WINDOW, make_percentiles_exact
-from shardmill.query.windows.shared_run import MOST_EVENTS, SharedRun, WindowRows, require_alike
+from shardmill.query.windows.shared_run import MOST_EXACT_EVENTS, SharedRun, WindowRows, require_alike
 
 _FETCHED_ROWS = 1024
 
@@ -50,5 +50,5 @@ class SharedPipelineRun(SharedRun):
         return f"SELECT * EXCLUDE ({WINDOW}) FROM ({selected}) AS events WHERE events.{WINDOW} = {WINDOW}.number"
 
     def _make_exact(self, aggregate: exp.Expr) -> None:
-        if self._is_shared or self._windows[0].events <= MOST_EVENTS:
+        if self._is_shared or self._windows[0].events <= MOST_EXACT_EVENTS:
             make_percentiles_exact(aggregate)

@@ -10,7 +10,11 @@ from shardmill.logstore.layout import DOUBLE, LONG, TEXT, TIME, common_kind
 from shardmill.query.rows import Field, Scan, literal, pointer
 
 MAX_COLUMNS = 1000
-_SAMPLE_ROWS = 10_000
+SAMPLE_ROWS = 10_000
+IS_GIVEN = "x NOT IN ('', '-')"
+"""SQL for whether the text `x` is a value, and not a log's mark for none."""
+IS_FRACTION = "NOT regexp_full_match(x, '-?[0-9]{1,18}') AND text_number(x) IS NOT NULL"
+"""SQL for whether the text `x` is a number that needs a double."""
 
 
 class Catalog:
@@ -57,12 +61,11 @@ class Catalog:
         return text if kind == TEXT else f"try_cast({text} AS {'BIGINT' if kind == LONG else 'DOUBLE'})"
 
     def is_mostly_numbers(self, name: str) -> bool:
-        sample = f"SELECT x FROM {self._values(name)} WHERE x NOT IN ('', '-') LIMIT {_SAMPLE_ROWS}"
+        sample = f"SELECT x FROM {self._values(name)} WHERE {IS_GIVEN} LIMIT {SAMPLE_ROWS}"
         return self._test(f"SELECT 2 * count(text_number(x)) >= greatest(1, count(*)) FROM ({sample})")
 
     def numbers_are_whole(self, name: str) -> bool:
-        other = "NOT regexp_full_match(x, '-?[0-9]{1,18}') AND text_number(x) IS NOT NULL"
-        return self._test(f"SELECT count(*) = 0 FROM (SELECT 1 FROM {self._values(name)} WHERE {other} LIMIT 1)")
+        return self._test(f"SELECT count(*) = 0 FROM (SELECT 1 FROM {self._values(name)} WHERE {IS_FRACTION} LIMIT 1)")
 
     def _values(self, name: str) -> str:
         return f"(SELECT {self.value(name)} AS x FROM {self.scan.relation} WHERE {self._time_filter})"

@@ -18,7 +18,7 @@ from shardmill.query.spl import is_pipeline
 from shardmill.query.sql.catalog import Catalog
 from shardmill.query.stores import PartRows
 from shardmill.query.windows.rewriting import parse
-from shardmill.query.windows.shared_run import MOST_EVENTS, CannotShare, SharedRun, WindowRows
+from shardmill.query.windows.shared_run import CannotShare, SharedRun, WindowRows
 from shardmill.query.windows.windows import Window, WindowQuery
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 _LIMITS = Limits(seconds=300, memory=40 << 20, rows=None, threads=1)
 """Workers run side by side. One thread also adds up fractions in a fixed order."""
-_MOST_WINDOWS = 10_000
+_MOST_WINDOWS, _MOST_EVENTS = 10_000, 500_000
+"""What one query may cover. Exact percentiles hold their values in memory that DuckDB does not limit."""
 
 
 class FailedWindow(NamedTuple):
@@ -101,7 +102,7 @@ def run_windows(query: WindowQuery, store: PartRows, windows: Sequence[Window]) 
 def _chunks(windows: Sequence[Window]) -> Iterator[Sequence[Window]]:
     first = events = 0
     for place, window in enumerate(windows):
-        if place > first and (events + window.events > MOST_EVENTS or place - first == _MOST_WINDOWS):
+        if place > first and (events + window.events > _MOST_EVENTS or place - first == _MOST_WINDOWS):
             yield windows[first:place]
             first, events = place, 0
         events += window.events

@@ -14,7 +14,7 @@ from shardmill.query.database import Limits
 from shardmill.query.engine import Run
 from shardmill.query.rows import Range, Scan
 from shardmill.query.search import Search
-from shardmill.query.sql.catalog import Catalog
+from shardmill.query.sql.catalog import IS_FRACTION, IS_GIVEN, SAMPLE_ROWS, Catalog
 from shardmill.query.sql.statement import limit_rows
 from shardmill.query.stores import PartRows
 from shardmill.query.values import plain_rows
@@ -22,8 +22,8 @@ from shardmill.query.windows import rewriting
 from shardmill.query.windows.rewriting import SORT_KEY, WINDOW
 from shardmill.query.windows.windows import Window, WindowQuery, overlapping, touched_by
 
-MOST_EVENTS = 1_000_000
-"""How many events the windows of one query may have together. A larger window's percentiles are estimated."""
+MOST_EXACT_EVENTS = 1_000_000
+"""A larger window's percentiles are estimated."""
 _FETCHED_ROWS = 1024
 
 
@@ -112,7 +112,7 @@ class SharedRun(Run):
         return super()._select_events(catalog, numbered, shift)
 
     def _translated(self, query: exp.Query) -> str:
-        if self._is_shared or self._windows[0].events <= MOST_EVENTS:
+        if self._is_shared or self._windows[0].events <= MOST_EXACT_EVENTS:
             rewriting.make_percentiles_exact(query)
         rewriting.break_ties(query)
         return rewriting.for_each_window(query, self._table) if self._is_shared else super()._translated(query)
@@ -124,6 +124,33 @@ class _SharedCatalog(Catalog):
     windows: Sequence[Window]
     table: str
     number: str
+
+    def is_mostly_numbers(self, name: str) -> bool:
+        """Counting all values is several times faster than taking each window's sample, and mostly tells the same."""
+        sql = self._for_each_window("count(text_number(x)), count(x)", name)
+        if sql not in self._test_results:
+            counts = self._database.execute(sql).fetchall()
+            if any(total > SAMPLE_ROWS and 0 < numbers < total for numbers, total in counts):
+                self._test_results[sql] = super().is_mostly_numbers(name)
+            else:
+                answers = [2 * numbers >= max(1, total) for numbers, total in counts]
+                require_alike(self.windows, answers)
+                self._test_results[sql] = answers[0]
+        return self._test_results[sql]
+
+    def numbers_are_whole(self, name: str) -> bool:
+        """In a field of fractions, one value of each window is usually enough to tell."""
+        sql = f"SELECT bool_and(({IS_FRACTION}) IS TRUE) FROM ({self._for_each_window('max(x) AS x', name)})"
+        return not super()._test(sql) and super().numbers_are_whole(name)
+
+    def _for_each_window(self, aggregates: str, name: str) -> str:
+        """Return SQL that aggregates the field's values, as `x`, into one row for each window."""
+        values = f"SELECT {self.number} AS number, {self.value(name)} AS x FROM {self.scan.relation}"
+        return f"""
+            SELECT {aggregates} FROM {self.table}
+            LEFT JOIN (FROM ({values} WHERE {self._time_filter}) WHERE {IS_GIVEN}) USING (number)
+            GROUP BY number ORDER BY number
+        """
 
     def _values(self, name: str) -> str:
         in_window = f"{self._time_filter} AND {self.number} = {WINDOW}.number"
