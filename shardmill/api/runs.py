@@ -13,6 +13,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from producer.checked_job import CheckedJob
 from producer.loop import Options, Progress
 from producer.planning.coverage import backfill_lane
@@ -149,7 +151,8 @@ def _replace(run: "_Run", server: RedisServer, ledger: JobLedger, claim: Claim) 
     def report_both(rest: RunReport) -> None:
         counts = sum((each.counts for each in reports), rest.counts)
         incidents = rest.incidents or [incident for each in reports for incident in each.incidents]
-        run.report(replace(rest, counts=counts, seconds=time.monotonic() - began, incidents=incidents))
+        seconds = time.monotonic() - began
+        run.report(msgspec.structs.replace(rest, counts=counts, seconds=seconds, incidents=incidents))
 
     began = time.monotonic()
     replace_range(run.checked, ledger, claim, stage)
