@@ -54,7 +54,10 @@ class Bench:
 
     def _server_seconds(self) -> float:
         time.sleep(0.2)  # The time of a session that has ended is added to the server's a moment later.
-        return sum(sum(each.cpu_times()[:4]) for each in (self._server, *self._server.children()))
+        try:
+            return sum(sum(each.cpu_times()[:4]) for each in (self._server, *self._server.children()))
+        except psutil.NoSuchProcess:
+            return self._server_seconds()
 
     def show(self, name: str, rows: int, cost: Cost, reference: Cost) -> None:
         rate = f"{rows / cost.wall:>9,.0f} rows/s {reference.wall / cost.wall:>5.0%}"

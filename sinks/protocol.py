@@ -14,7 +14,7 @@ from shardmill.core.record_positions import RecordPositions
 from shardmill.core.revisions import Revised
 from shardmill.core.settings import Settings
 from shardmill.errors import Unavailable
-from shardmill.sources.protocol import Source
+from shardmill.sources.protocol import CopiedRows, Source
 from sinks.encoding.field_types import Kind, apply_types, read_kinds
 
 
@@ -186,6 +186,10 @@ class Target(Settings, frozen=True, kw_only=True):
     @property
     def needs_order(self) -> bool:
         """True if a job with this target must run as if it were `ordered`."""
+        return False
+
+    def load_rows(self, delivery: Delivery, rows: Iterator[CopiedRows]) -> bool:
+        """Write a whole batch from the source's own rows. Return False, with nothing written, to get it as events."""
         return False
 
     @property

@@ -28,6 +28,7 @@ from workers import splitting, tap
 from workers.agreement import Agreeing, BatchClosed
 from workers.batch_summary import BatchSummary
 from workers.delivery import Drafts, TargetCalls
+from workers.direct_copy import copy_directly, may_copy_directly
 from workers.input.reader import BatchInput, Slice
 from workers.origins import find_origins
 from workers.positions import Positions
@@ -135,6 +136,11 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, calls: TargetCalls, only: C
         known = replace(known, uncopied=tuple(table for piece in batch.pieces for table in piece.uncopied))
         return replace(known, gaps=agreeing.losses.gaps.get(target, ()), vanished=agreeing.losses.vanished)
 
+    if not planned.spec.rules and only is None and may_copy_directly(work, claimed):
+        ((name, target),) = targets.items()
+        with calls.timing(name):
+            if copied := copy_directly(attempt, claimed.spec, work, target, delivery((), Positions(work, ()), name)):
+                return Finished(attempt, claimed.spec, copied)
     while True:
         rules = RulesPass(agreeing.work, agreeing.verdict, is_agreed=agreeing.is_agreed, traced=traced, located=located)
         positions = Positions(agreeing.work, located)

@@ -1,7 +1,7 @@
 """What a source provides: settings, a `Reader` for the producer, and `read` for workers."""
 
 import codecs
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -250,6 +250,19 @@ class MessageBlock(NamedTuple):
         return replace(piece, layout=Layout(messages=True)) if self.revised else piece
 
 
+class CopiedRows(NamedTuple):
+    """Whole rows of one snapshot of a table, in the text format of PostgreSQL's COPY."""
+
+    table: str
+    position: str
+    """Their `__lsn__`."""
+    columns: list[str]
+    text: bytes
+    rows: int = 0
+    size: int = 0
+    """About how large they would be as events."""
+
+
 class Source(Settings, frozen=True, kw_only=True):
     """The settings that all sources share."""
 
@@ -367,6 +380,10 @@ class Source(Settings, frozen=True, kw_only=True):
     def shard_fields(self, name: str) -> Mapping[str, str]:
         """The fields that every record of a shard gets from the shard's name."""
         return {}
+
+    def read_rows(self, piece: Piece) -> Generator[CopiedRows, None, None]:
+        """What `read_messages` would give, without making events of it. It gives nothing if that is not possible."""
+        yield from ()
 
     def column_types(self, table: str) -> dict[str, str]:
         """The SQL types of the columns of the table that an event's `__table__` names, if the source knows them."""

@@ -1,5 +1,6 @@
 """The `postgres` target: COPY, with a marker for the batch in the same transaction."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, Literal
 
@@ -10,6 +11,7 @@ from shardmill.core.settings import BadSetting
 from shardmill.core.variables import expand
 from shardmill.errors import InvalidInput
 from shardmill.job.units import seconds
+from shardmill.sources.protocol import CopiedRows
 from sinks.encoding.columns import EXTRA
 from sinks.encoding.tables import check_table_settings
 from sinks.protocol import Delivery, Draft, Placement, Replacer, Target
@@ -72,6 +74,11 @@ class Postgres(Target, frozen=True, kw_only=True):
         with needs_extra("postgres"):
             from sinks.postgres.replacing import TableReplacer
         return TableReplacer(self, writer)
+
+    def load_rows(self, delivery: Delivery, rows: Iterator[CopiedRows]) -> bool:
+        with needs_extra("postgres"):
+            from sinks.postgres.keyed.batches import load_keyed_rows
+        return self.is_keyed and not self.types and load_keyed_rows(self, delivery, rows)
 
     def stage(self, delivery: Delivery) -> Draft:
         with needs_extra("postgres"):

@@ -1,6 +1,7 @@
 """Strikes change capture, and both of its databases, while pgbench writes to the source.
 
-The keyed tables must end with the source's checksums, and a `files` target must have each change once.
+The keyed tables must end with the source's checksums, and a `files` target must have each event once, and all
+that it takes to work out the same rows.
 """
 
 import random
@@ -9,6 +10,7 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
+from operator import itemgetter
 
 import psutil
 import psycopg
@@ -16,7 +18,7 @@ import psycopg
 from tests.faults.cluster import FAULTS, Cluster
 from tests.faults.storm import rage
 from tests.servers import _program, postgres_cluster
-from tests.sources.postgres_changes.shop import LARGE
+from tests.sources.postgres_changes.shop import LARGE, applied
 from tests.support import Job, Process, wait_for
 
 CAPTURE_FAULTS = {
@@ -34,6 +36,7 @@ KEYS = {
     "pgbench_tellers": "tid",
     "pgbench_history": "hid",
 }
+_CHANGING = dict(zip(KEYS, ("edits", "abalance", "bbalance", "tbalance", "delta"), strict=True))
 DOCUMENTS = "CREATE TABLE documents (id int PRIMARY KEY, name int UNIQUE, edits numeric, body text NOT NULL)"
 # pgbench's own transaction only updates and appends. This one also deletes, changes keys, moves unique values between
 # rows, and leaves TOASTed values unchanged. Its first statement keeps the clients from conflicting.
@@ -163,7 +166,7 @@ class CaptureCluster(Cluster):
         self.stop_second_producer()
         wait_for(lambda: source.answers() and copy.answers())
         wait_for(lambda: not source.database.execute("SELECT FROM pg_stat_activity WHERE application_name = 'pgbench'"))
-        source.database.execute("INSERT INTO pgbench_history (hid) VALUES (0)")
+        source.database.execute("INSERT INTO pgbench_history (hid, delta) VALUES (0, 0)")
         expected = source.checksums()
 
         def has_caught_up():
@@ -177,7 +180,18 @@ class CaptureCluster(Cluster):
         assert copy.checksums() == expected, f"{copy.checksums()} in the copy, and {expected} in the source"
         identities = Counter((each["__lsn__"], each["__table__"], *_keys(each)) for each in events)
         assert max(identities.values()) == 1, f"repeated: {identities.most_common(3)}"
-        assert (totals["ingest"], totals["deliver"], totals["bytes_lost"]) == (len(events), 2 * len(events), 0), totals
+        for table, key in KEYS.items():
+            history = sorted(
+                (each for each in events if each["__table__"] == f"public.{table}"), key=itemgetter("__lsn__")
+            )
+            column = _CHANGING[table]
+            found = {id: str(row[column]) for id, row in applied(history, key).items()}
+            assert found == dict(source.database.execute(f"SELECT {key}, {column}::text FROM {table}")), table
+        assert (totals["deliver"], totals["bytes_lost"]) == (2 * totals["ingest"], 0), totals
+        # A range that is read again under a later snapshot may have more or fewer rows than the part that was written.
+        if surplus := len(events) - totals["ingest"]:
+            assert "stored copy" in self.paths_taken(), f"{len(events)} events, but {totals}"
+            print(f"ranges were read again, and the files have {surplus:+} events beside those counted", flush=True)
         return sum(each["__op__"] != "snapshot" for each in events)
 
 

@@ -13,6 +13,7 @@ import psycopg
 from msgspec.structs import replace
 from psycopg import sql
 
+from shardmill.batch import Piece
 from shardmill.clients.postgres import Connection, Watchdog, connected
 from shardmill.errors import Unavailable
 from shardmill.sources.message_format import payload_of_lines
@@ -22,7 +23,7 @@ from shardmill.sources.postgres_changes.marks import Copy
 from shardmill.sources.postgres_changes.names import TableName
 from shardmill.sources.postgres_changes.session import ANSWER_SECONDS, configure, receive, start_copy, stores_any_bytes
 from shardmill.sources.postgres_changes.snapshots import Snapshot, begin_reading
-from shardmill.sources.protocol import MessageBlock
+from shardmill.sources.protocol import CopiedRows, MessageBlock, Unreachable
 
 _BLOCK_BYTES = 128 << 10
 _READ_SECONDS = 120
@@ -119,25 +120,27 @@ class OpenTable:
         return copy.last, max(1, one(self._connection, query)[0])
 
     def blocks(self, position: int) -> Iterator[MessageBlock]:
-        connection, part = self._connection, self._part
+        part = self._part
         if part.truncated:
             lsn, time = part.truncated
             yield self._block(
                 position, RowWriter([], self._stamp("truncate", lsn - 1, LAST_PLACE, time)), [b"\n"], time
             )
-        if not part.last:
-            return
-        condition = self._between(part.after, part.last)
-        if part.visible and part.visible != part.snapshot.visible:
-            condition += sql.SQL(" AND pg_visible_in_snapshot(xmin::text::xid8, {})").format(part.visible)
-        columns = _listed([column.name for column in self._columns])
-        statement = sql.SQL("COPY (SELECT {} FROM {} WHERE {}) TO STDOUT (ENCODING {})")
-        encoding = "SQL_ASCII" if stores_any_bytes(connection) else "UTF8"
-        start_copy(connection, statement.format(columns, self._from, condition, encoding))
         writer = RowWriter(self._columns, self._stamp("snapshot", part.snapshot.lsn, 0, part.snapshot.time))
         for rows in self._received():
             yield self._block(position, writer, rows, part.snapshot.time)
             position += len(rows)
+
+    def rows(self) -> Iterator[CopiedRows]:
+        """Gives nothing for a range that begins with a truncate, or whose text may be invalid."""
+        part = self._part
+        if part.truncated or stores_any_bytes(self._connection):
+            return
+        stamp = self._stamp("snapshot", part.snapshot.lsn, 0, part.snapshot.time)
+        writer, names = RowWriter(self._columns, stamp), [column.name for column in self._columns]
+        for rows in self._received():
+            text, added = b"".join(rows), len(writer.of_copy(bytes(rows[0]), 1)) - len(rows[0])
+            yield CopiedRows(str(part.table), stamp["__lsn__"], names, text, len(rows), len(text) + added * len(rows))
 
     def _stamp(self, op: str, lsn: int, place: int, time: int) -> dict[str, str]:
         values = op, (lsn_format(lsn) % place).decode(), str(time)
@@ -149,6 +152,16 @@ class OpenTable:
         return MessageBlock(payload_of_lines(position, [time * 1000] * len(rows), lines))
 
     def _received(self) -> Iterator[list[memoryview]]:
+        connection, part = self._connection, self._part
+        if not part.last:
+            return
+        condition = self._between(part.after, part.last)
+        if part.visible and part.visible != part.snapshot.visible:
+            condition += sql.SQL(" AND pg_visible_in_snapshot(xmin::text::xid8, {})").format(part.visible)
+        columns = _listed([column.name for column in self._columns])
+        statement = sql.SQL("COPY (SELECT {} FROM {} WHERE {}) TO STDOUT (ENCODING {})")
+        encoding = "SQL_ASCII" if stores_any_bytes(connection) else "UTF8"
+        start_copy(connection, statement.format(columns, self._from, condition, encoding))
         rows, size = list[memoryview](), 0
         while (more := receive(self._connection, rows, None)) is not None:
             if (size := size + more) >= _BLOCK_BYTES:
@@ -185,6 +198,15 @@ def opened(url: str, part: Range, timeout: float = ANSWER_SECONDS) -> Iterator[O
 def read_range(url: str, part: Range, position: int) -> Iterator[MessageBlock]:
     with opened(url, part, _READ_SECONDS) as table:
         yield from table.blocks(position)
+
+
+@contextmanager
+def opened_piece(url: str, piece: Piece) -> Iterator[OpenTable]:
+    try:
+        with opened(url, msgspec.msgpack.decode(piece.reference, type=Range), _READ_SECONDS) as table:
+            yield table
+    except StaleSnapshot:
+        raise Unreachable(f"the snapshot of {piece.name} has ended") from None
 
 
 def look_up(url: str, xid: int, table: int, key: Mapping[str, bytes], columns: Sequence[str]) -> list[bytes] | None:

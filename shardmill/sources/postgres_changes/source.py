@@ -1,6 +1,6 @@
 """The settings of the `postgres_changes` source. The driver is imported only where it is used."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from importlib.util import find_spec
 from typing import Annotated, ClassVar, Literal
 
@@ -16,7 +16,7 @@ from shardmill.sources.message_format import Messages
 from shardmill.sources.postgres_changes.changes import ChangesPiece, Decoder, UnsupportedPiece
 from shardmill.sources.postgres_changes.marks import SLOT, SlotMark
 from shardmill.sources.postgres_changes.names import TableName
-from shardmill.sources.protocol import MessageBlock, Reader, Reading, Source, Unreachable
+from shardmill.sources.protocol import CopiedRows, MessageBlock, Reader, Reading, Source
 
 
 class PostgresChanges(Source, frozen=True, kw_only=True):
@@ -83,10 +83,15 @@ class PostgresChanges(Source, frozen=True, kw_only=True):
         url = self._url()
         from shardmill.sources.postgres_changes import ranges
 
-        try:
-            yield from ranges.read_range(url, msgspec.msgpack.decode(piece.reference, type=ranges.Range), piece.start)
-        except ranges.StaleSnapshot:
-            raise Unreachable(f"the snapshot of {piece.name} has ended") from None
+        with ranges.opened_piece(url, piece) as table:
+            yield from table.blocks(piece.start)
+
+    def read_rows(self, piece: Piece) -> Generator[CopiedRows, None, None]:
+        url = self._url()
+        from shardmill.sources.postgres_changes import ranges
+
+        with ranges.opened_piece(url, piece) as table:
+            yield from table.rows()
 
     def unpack_messages(self, piece: Piece, data: bytes) -> Iterator[MessageBlock]:
         if piece.layout.sent is not None:  # A dead letter that is replayed.

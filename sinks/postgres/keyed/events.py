@@ -11,6 +11,7 @@ from msgspec import Raw
 
 from shardmill.core.events import decode_event, encode_lines
 from shardmill.core.messages import excerpt
+from shardmill.sources.protocol import CopiedRows
 from sinks.encoding.columns import NULL, Column, decode_events, read_known, take, texts
 from sinks.encoding.tables import no_column_for
 from sinks.postgres.keyed.table import CHANGE_FIELDS, LSN, OP, TABLE, TIME, UNCHANGED, KeyedTable
@@ -84,8 +85,8 @@ class EventReader:
             else:
                 yield from self._ordinary(changes.chunk)
 
-    def snapshot(self, chunk: Chunk) -> tuple[str, str, list[str], bytes] | None:
-        """If these are whole rows of one snapshot, return its table and position, the columns and the rows for COPY."""
+    def snapshot(self, chunk: Chunk) -> CopiedRows | None:
+        """Return None unless these are whole rows of one snapshot."""
         if not (changes := _snapshot(chunk, without_nul(b"".join(chunk.lines)))):
             return None
         written, (cells, others) = changes.fields.get(LSN, [None]), self._cells(changes)
@@ -93,7 +94,7 @@ class EventReader:
             return None
         if others or UNCHANGED in changes.fields or not cells.keys() >= set(self.table.key):
             return None
-        return changes.source, position, list(cells), copy_text(list(cells.values()), is_escaped=False)
+        return CopiedRows(changes.source, position, list(cells), copy_text(list(cells.values()), is_escaped=False))
 
     def _ordinary(self, chunk: Chunk) -> Iterator[Rows]:
         places = list(map("{}\t{}".format, chunk.ordinals, self.positions(chunk.ordinals)))
@@ -105,8 +106,8 @@ class EventReader:
         if operation not in _OPERATIONS:
             self._refuse_all(changes.chunk, f"its {OP} is not one of {', '.join(_OPERATIONS)}")
             return
-        positions = list(map(_position, changes.fields[LSN]))
-        for index in (index for index, position in enumerate(positions) if not position):
+        positions = _positions(changes.fields[LSN])
+        for index in (index for index, position in enumerate(positions) if not position) if "" in positions else ():
             written = excerpt(changes.fields[LSN][index] or "")
             self.refuse(changes.chunk.part(index, index + 1), f"its {LSN} is not a position: {written}")
         if operation == "truncate":
@@ -204,6 +205,12 @@ def _grouped(chunk: Chunk, lines: bytes) -> Iterator[Changes]:
         part = Chunk([chunk.lines[index] for index in indexes], [chunk.ordinals[index] for index in indexes])
         some = [events[index] for index in indexes]
         yield Changes(part, operation, source or "", {name: texts(take(some, name)) for name in names})
+
+
+def _positions(written: Column) -> list[str]:
+    positions = [each or "" for each in written]
+    is_plain = set(map(len, positions)) == {_LSN_DIGITS} and "".join(positions).encode().isdigit()
+    return positions if is_plain else list(map(_position, positions))
 
 
 def _position(written: str | None) -> str:

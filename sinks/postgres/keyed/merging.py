@@ -92,12 +92,13 @@ class Merge:
         key, sources = self.table.key_in("e"), literal([*uncopied, ""] if uncopied else [])
         is_settled_later = f"coalesce(partial ? '{_INSERTED}', false) OR source = ANY ({sources}::text[])"
         return f"""
-            SELECT max(s.ordinal), {self._is_complete()}, ARRAY(SELECT jsonb_object_keys(parked)), min(e.ctid::text)
-            FROM {self.table.keys} e
-            JOIN {self.stage} s ON ({key}) = ({self.table.key_in("s")})
-            WHERE parked IS NOT NULL AND parked_by = {literal(self.batch)} AND scope = {literal(self.scope)}
-                AND ({self._is_complete()} OR NOT ({is_settled_later}))
-            GROUP BY {key}
+            WITH e AS MATERIALIZED (
+                SELECT *, ctid::text AS place FROM {self.table.keys}
+                WHERE parked IS NOT NULL AND parked_by = {literal(self.batch)} AND scope = {literal(self.scope)}
+                    AND ({self._is_complete()} OR NOT ({is_settled_later}))
+            )
+            SELECT max(s.ordinal), {self._is_complete()}, ARRAY(SELECT jsonb_object_keys(parked)), place
+            FROM e JOIN {self.stage} s ON ({key}) = ({self.table.key_in("s")}) GROUP BY place, parked
         """
 
     def _is_complete(self) -> str:

@@ -20,12 +20,14 @@ from shardmill.core.record_positions import RecordPositions, shard_prefix
 from shardmill.core.revisions import windows_and_versions
 from shardmill.errors import Unavailable
 from shardmill.job.units import seconds
+from shardmill.sources.protocol import CopiedRows
 from sinks.postgres.copy import begin_batch, copy_rows, pieces
 from sinks.postgres.keyed.events import EventReader, Shape
 from sinks.postgres.keyed.merging import Merge
 from sinks.postgres.keyed.progress import Progress, Windows, window_position
 from sinks.postgres.keyed.table import KeyedTable, literal, quoted
 from sinks.postgres.row_errors import RowErrorDiagnosis, may_be_caused_by_row
+from sinks.protocol import Delivery
 from sinks.spool import Chunk, Rejected, Spool, sift
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ _WHILE_LOCKED = "SET LOCAL idle_in_transaction_session_timeout = '10s'"
 _BY_INDEX = "; ".join(
     f"SET LOCAL {name} = off" for name in ("jit", "enable_seqscan", "enable_hashjoin", "enable_mergejoin")
 )
+# Only one worker merges into a table at a time, so its batch may be sorted in memory.
+_IN_MEMORY = "SET LOCAL work_mem = '64MB'"
 _CONFLICTS = (psycopg.errors.UniqueViolation, psycopg.errors.ExclusionViolation)
 _WAIT_SECONDS = 2
 
@@ -52,13 +56,13 @@ class BatchWriter:
     watchdog: Watchdog
     target: "Postgres"
     table: KeyedTable
-    spool: Spool
+    delivery: Delivery
     unknown: set[str] | None
     """See `EventReader`."""
     refused: dict[int, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        delivery = self._delivery = self.spool.delivery
+        delivery = self.delivery
         self._execute, self._shapes = self.connection.execute, dict[Shape, int]()
         self._takes_changes = bool(delivery.source and delivery.source.captures_changes)
         self._reader = EventReader(self.table, self._positions, self._refuse, self._takes_changes, self.unknown, {})
@@ -71,25 +75,26 @@ class BatchWriter:
         self._progress = Progress(self.connection, self.table, self._scope)
         self._stage = ""
 
-    def write(self) -> None:
+    def write(self, spool: Spool) -> None:
         """Write the batch, and leave the events that the table refuses in `refused`."""
-        if not self._copy_snapshot():
+        self._spool = spool
+        if not self.copy_snapshot(map(self._reader.snapshot, self._pieces())):
             self._merge_until_settled()
-        if self._takes_changes and self._delivery.ledger:
-            self._progress.trim_if_due(self._delivery.ledger)
+        if self._takes_changes and self.delivery.ledger:
+            self._progress.trim_if_due(self.delivery.ledger)
 
-    def _copy_snapshot(self) -> bool:
+    def copy_snapshot(self, snapshots: Iterator[CopiedRows | None]) -> bool:
         """Return False, with nothing written, unless the batch is part of the table's first snapshot."""
-        snapshots = map(self._reader.snapshot, self._pieces())
         if not (first := next(snapshots, None)):
             return False
-        source, position, columns, _ = first
+        source, position, columns = first[:3]
 
         def rows() -> Iterator[bytes]:
             for snapshot in chain([first], snapshots):
                 if not snapshot or snapshot[:3] != first[:3]:
                     raise _NotOneSnapshot
-                yield snapshot[3]
+                self.watchdog.renew()
+                yield snapshot.text
 
         self._progress.read()
         if self._progress.first is None:
@@ -126,18 +131,19 @@ class BatchWriter:
                 self._progress.truncate(source, position)
             if self._windows:
                 self._windows.drop_outdated(self._stage)
-            self._execute(_BY_INDEX)
-            batch, base, first = self._delivery.batch, self._progress.base, self._progress.first
+            self._execute(f"{_BY_INDEX}; {_IN_MEMORY}")
+            batch, base, first = self.delivery.batch, self._progress.base, self._progress.first
             merge = Merge(self.table, self._stage, self._scope, batch, base, first, has_shards=not self._windows)
             self._merge_all(merge)
             if self._windows:
-                self._windows.replace(self._delivery.revised or ())
+                self._windows.replace(self.delivery.revised or ())
             if not has_changes:
                 return True
             self._progress.note_batch(batch)
             for columns, places in self._execute(merge.list_parked()).fetchall():
                 self._insert_parked(merge, columns, places)
-            parked = self._execute(merge.list_own_parked(self._delivery.uncopied)).fetchall()
+            self._execute("SET LOCAL enable_hashjoin = on")  # The staging table has no index on the key.
+            parked = self._execute(merge.list_own_parked(self.delivery.uncopied)).fetchall()
             if parked and self._lacks_batches():
                 return False
             for row in parked:
@@ -166,7 +172,7 @@ class BatchWriter:
         """A batch that has been closed must write nothing, as the positions that would stop it may be forgotten."""
         self.watchdog.renew()
         self._execute(f"{_WHILE_LOCKED}; {self.table.lock(mode)}")
-        if (ledger := self._delivery.ledger) and not ledger.open_among([self._delivery.batch]):
+        if (ledger := self.delivery.ledger) and not ledger.open_among([self.delivery.batch]):
             raise psycopg.Rollback
 
     def _stage_events(self) -> None:
@@ -256,13 +262,13 @@ class BatchWriter:
             self.refused[ordinal] = describe(error)
 
     def _lacks_batches(self) -> bool:
-        ledger = self._delivery.ledger
-        return ledger is not None and self._progress.lacks_batches(ledger, self._delivery.target)
+        ledger = self.delivery.ledger
+        return ledger is not None and self._progress.lacks_batches(ledger, self.delivery.target)
 
     def _merge_until_settled(self) -> None:
         """The batch stays open while it has parked rows, so that those which stay parked can become dead letters."""
         is_settled, deadline = self._merge_batch(), time.monotonic() + _WAIT_SECONDS
-        own = f"scope = {literal(self._scope)} AND parked IS NOT NULL AND parked_by = {literal(self._delivery.batch)}"
+        own = f"scope = {literal(self._scope)} AND parked IS NOT NULL AND parked_by = {literal(self.delivery.batch)}"
         while not is_settled and self._execute(f"SELECT FROM {self.table.keys} WHERE {own} LIMIT 1").rowcount:
             if time.monotonic() >= deadline:
                 raise Unavailable("Unavailable: some of its rows wait for the changes of another batch")
@@ -273,12 +279,12 @@ class BatchWriter:
                 is_settled = self._merge_batch()
 
     def _pieces(self) -> Iterator[Chunk]:
-        for piece in pieces(self.spool, len(self.table.columns)):
+        for piece in pieces(self._spool, len(self.table.columns)):
             self.watchdog.renew()
             yield piece
 
     def _positions(self, ordinals: list[int]) -> list[str]:
-        delivery = self._delivery
+        delivery = self.delivery
         if self._windows and delivery.provenance:
             return [window_position(*each) for each in windows_and_versions(delivery.provenance, ordinals)]
         if delivery.positions:

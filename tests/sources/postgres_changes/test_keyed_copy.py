@@ -1,8 +1,12 @@
 """The source together with a keyed target, whose table is in another schema of the same database."""
 
+import json
+
 import pytest
 
-from tests.sources.postgres_changes.shop import LARGE
+from shardmill.ledger import metrics
+from sinks.postgres.target import Postgres
+from tests.sources.postgres_changes.shop import LARGE, ORDERS
 from tests.support import wait_for
 from workers.batch_run import BatchHeld
 
@@ -66,6 +70,21 @@ def test_the_copy_follows_an_altered_table(shop, start, statements, columns):
     start().run()
     shop.execute(*statements)
     assert_equal(shop, start(), columns)
+
+
+def test_a_copy_without_rules_makes_events_only_of_a_range_that_is_repeated_or_has_a_bad_row(shop, start, monkeypatch):
+    shop.execute(ORDERS, "INSERT INTO orders SELECT n, 'x' FROM generate_series(1, 400) n")
+    shop.execute("CREATE TABLE copy.orders (id int PRIMARY KEY CHECK (id <> 400), note text)")
+    staged, stage = set(), Postgres.stage
+    monkeypatch.setattr(Postgres, "stage", lambda self, delivery: staged.add(delivery.batch) or stage(self, delivery))
+    job = start(size=10_000)
+    job.attempt(first := wait_for(job.plan), commit=False)
+    assert not staged and shop.value("SELECT count(*) FROM copy.orders")
+    job.attempt(first)
+    assert [json.loads(letter.record)["id"] for letter in job.run().dead_letters] == [400]
+    totals = metrics.totals(job.ledger.client, job.ledger.keys)
+    assert (totals["ingest"], totals["deliver"], len(staged)) == (400, 399, 2) and totals["batches"] > 3
+    assert shop.rows("copy.orders") == {id: row for id, row in shop.rows().items() if id != 400}
 
 
 def test_a_type_of_the_users_choice_stays_and_one_that_cannot_follow_holds_the_batch(shop, start):
