@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from shardmill.batch import LIVE, is_replacement
+from shardmill.batch import LIVE, Piece, is_replacement
 from shardmill.core.provenance import Origin, ProvenanceLog, Selection, Window
 from shardmill.core.record_positions import RecordPositions
 from shardmill.core.revisions import Revised
@@ -87,8 +87,7 @@ class Delivery:
     positions: RecordPositions | None = None
     """For a target that `is_keyed`, unless the events are changes or a rollup's rows, which have their own."""
     source: Source | None = None
-    uncopied: tuple[str, ...] = ()
-    """See `Piece.uncopied`."""
+    pieces: Sequence[Piece] = ()
 
     @property
     def replacement(self) -> str | None:

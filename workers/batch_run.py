@@ -132,8 +132,7 @@ def _run_claimed(attempt: Attempt, claimed: Claimed, calls: TargetCalls, only: C
         known = Delivery(placement, target, attempt.batch, claimed.attempt, batch.clock, lane=batch.lane, ledger=ledger)
         known = replace(known, provenance=ProvenanceLog(attempt.host) if target in traced else None)
         known = replace(known, revised=revised if target in revising else None)
-        known = replace(known, positions=positions.logs.get(target), source=planned.source)
-        known = replace(known, uncopied=tuple(table for piece in batch.pieces for table in piece.uncopied))
+        known = replace(known, positions=positions.logs.get(target), source=planned.source, pieces=batch.pieces)
         return replace(known, gaps=agreeing.losses.gaps.get(target, ()), vanished=agreeing.losses.vanished)
 
     if not planned.spec.rules and only is None and may_copy_directly(work, claimed):

@@ -385,6 +385,10 @@ class Source(Settings, frozen=True, kw_only=True):
         """What `read_messages` would give, without making events of it. It gives nothing if that is not possible."""
         yield from ()
 
+    def planned_snapshot(self, piece: Piece) -> str:
+        """For a range of a table's copy: the `__lsn__` of its rows, unless it has been read under a later snapshot."""
+        return ""
+
     def column_types(self, table: str) -> dict[str, str]:
         """The SQL types of the columns of the table that an event's `__table__` names, if the source knows them."""
         return {}

@@ -176,7 +176,7 @@ class CaptureCluster(Cluster):
 
         wait_for(has_caught_up, seconds=180, what=self.messages)
         totals, events = self.totals(), self.job.events()
-        assert not totals["failed"], self.job.letters()[:3]
+        assert not totals["failed"], [str(letter)[:400] for letter in self.job.letters()[:5]]
         assert copy.checksums() == expected, f"{copy.checksums()} in the copy, and {expected} in the source"
         identities = Counter((each["__lsn__"], each["__table__"], *_keys(each)) for each in events)
         assert max(identities.values()) == 1, f"repeated: {identities.most_common(3)}"

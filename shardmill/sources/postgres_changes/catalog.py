@@ -114,11 +114,13 @@ def describe(connection: Connection, names: Sequence[TableName]) -> dict[TableNa
 
 
 def column_types(connection: Connection, name: TableName) -> dict[str, str]:
-    """Generated columns are left out. It is empty if there is no such table."""
-    query = (
-        "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = to_regclass(%s)"
-        " AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum"
-    )
+    """A domain gives its base type, and generated columns are left out. It is empty if there is no such table."""
+    query = """
+        SELECT attname,
+            CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END
+        FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+        WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum
+    """
     return dict(connection.execute(query, [sql.Identifier(*name).as_string()]).fetchall())
 
 

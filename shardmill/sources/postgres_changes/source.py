@@ -14,6 +14,7 @@ from shardmill.formats.lines import Text
 from shardmill.sources.listening.records import ReceivedLines, malformed
 from shardmill.sources.message_format import Messages
 from shardmill.sources.postgres_changes.changes import ChangesPiece, Decoder, UnsupportedPiece
+from shardmill.sources.postgres_changes.json_rows import lsn_format
 from shardmill.sources.postgres_changes.marks import SLOT, SlotMark
 from shardmill.sources.postgres_changes.names import TableName
 from shardmill.sources.protocol import CopiedRows, MessageBlock, Reader, Reading, Source
@@ -109,6 +110,13 @@ class PostgresChanges(Source, frozen=True, kw_only=True):
     def log_of(self, shard: Shard) -> str:
         """An ordered job delivers copies and changes as one log."""
         return SLOT
+
+    def planned_snapshot(self, piece: Piece) -> str:
+        from shardmill.sources.postgres_changes.ranges import Range
+
+        if not piece.reference:
+            return ""
+        return (lsn_format(msgspec.msgpack.decode(piece.reference, type=Range).snapshot.lsn) % 0).decode()
 
     def column_types(self, table: str) -> dict[str, str]:
         url = self._url()

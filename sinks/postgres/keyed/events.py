@@ -68,6 +68,8 @@ class EventReader:
     """The fields for which no column could be added. None if no column may be added."""
     truncated: dict[str, str]
     """It is filled with the position of each source table's latest truncate."""
+    snapshots: set[str]
+    """It is filled with the positions of snapshots."""
 
     def rows(self, chunk: Chunk) -> Iterator[Rows]:
         lines = without_nul(b"".join(chunk.lines))
@@ -110,6 +112,8 @@ class EventReader:
         for index in (index for index, position in enumerate(positions) if not position) if "" in positions else ():
             written = excerpt(changes.fields[LSN][index] or "")
             self.refuse(changes.chunk.part(index, index + 1), f"its {LSN} is not a position: {written}")
+        if operation == SNAPSHOT:
+            self.snapshots.update(positions)
         if operation == "truncate":
             self.truncated[source] = max(self.truncated.get(source, ""), *positions)
             return

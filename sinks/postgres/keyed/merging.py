@@ -85,9 +85,12 @@ class Merge:
             WHERE parked IS NOT NULL AND scope = {literal(self.scope)} AND {self._is_complete()} GROUP BY 1
         """
 
-    def list_own_parked(self, uncopied: Sequence[str]) -> str:
+    def list_own_parked(self, uncopied: Sequence[str], snapshot: str, reread: Sequence[str]) -> str:
         """For each row that the batch has left parked, gives the ordinal of its last event, whether the row is
         complete, its columns and its `ctid`. Rows that a delete or a snapshot will settle are left out.
+
+        A range whose snapshot was lost is read under a later one, so its rows are ahead of the changes that have been
+        planned. Those rows, at the positions `reread`, are left out too, as are all from before the latest `snapshot`.
         """
         key, sources = self.table.key_in("e"), literal([*uncopied, ""] if uncopied else [])
         is_settled_later = f"coalesce(partial ? '{_INSERTED}', false) OR source = ANY ({sources}::text[])"
@@ -96,6 +99,7 @@ class Merge:
                 SELECT *, ctid::text AS place FROM {self.table.keys}
                 WHERE parked IS NOT NULL AND parked_by = {literal(self.batch)} AND scope = {literal(self.scope)}
                     AND ({self._is_complete()} OR NOT ({is_settled_later}))
+                    AND position >= {literal(snapshot)} AND position <> ALL ({literal(list(reread))}::text[])
             )
             SELECT max(s.ordinal), {self._is_complete()}, ARRAY(SELECT jsonb_object_keys(parked)), place
             FROM e JOIN {self.stage} s ON ({key}) = ({self.table.key_in("s")}) GROUP BY place, parked

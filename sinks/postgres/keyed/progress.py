@@ -16,7 +16,7 @@ from sinks.protocol import Ledger
 _SOURCES = """
     keys text, scope text, source text, format smallint NOT NULL DEFAULT 1, is_first boolean NOT NULL,
     base text NOT NULL DEFAULT '', truncated text NOT NULL DEFAULT '', batch text COLLATE "C" NOT NULL DEFAULT '',
-    PRIMARY KEY (keys, scope, source)
+    snapshot text NOT NULL DEFAULT '', PRIMARY KEY (keys, scope, source)
 """
 _WINDOWS = """
     keys text, scope text, ends bigint, starts bigint, version bigint, format smallint NOT NULL DEFAULT 1,
@@ -69,10 +69,14 @@ class Progress(_Bookkeeping):
             self._execute(f"INSERT INTO {self._name} (keys, scope, source, is_first, base) VALUES ({values})")
             self.read()
 
-    def note_batch(self, batch: str) -> None:
-        self._execute(
-            f"UPDATE {self._name} SET batch = {literal(batch)} WHERE {self._is_own} AND batch < {literal(batch)}"
-        )
+    def note_batch(self, batch: str, snapshot: str) -> str:
+        """Return the position of the latest snapshot of which the table has rows."""
+        found = self._execute(f"""
+            UPDATE {self._name}
+            SET batch = greatest(batch, {literal(batch)}), snapshot = greatest(snapshot, base, {literal(snapshot)})
+            WHERE {self._is_own} RETURNING snapshot
+        """)
+        return max((each for (each,) in found), default="")
 
     def lacks_batches(self, ledger: Ledger, target: str) -> bool:
         """Whether some batch before the latest one in the table has yet to be written. Until it is, the table may be in

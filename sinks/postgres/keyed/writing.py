@@ -65,7 +65,9 @@ class BatchWriter:
         delivery = self.delivery
         self._execute, self._shapes = self.connection.execute, dict[Shape, int]()
         self._takes_changes = bool(delivery.source and delivery.source.captures_changes)
-        self._reader = EventReader(self.table, self._positions, self._refuse, self._takes_changes, self.unknown, {})
+        self._reader = EventReader(
+            self.table, self._positions, self._refuse, self._takes_changes, self.unknown, {}, set()
+        )
         # Versions of windows are comparable after a reset. Positions in a log may not be: the server may be another.
         self._scope = delivery.ledger.owner.partition(":")[0] if delivery.ledger else ""
         self._windows = None
@@ -139,11 +141,12 @@ class BatchWriter:
                 self._windows.replace(self.delivery.revised or ())
             if not has_changes:
                 return True
-            self._progress.note_batch(batch)
+            snapshot = self._progress.note_batch(batch, max(self._reader.snapshots, default=""))
             for columns, places in self._execute(merge.list_parked()).fetchall():
                 self._insert_parked(merge, columns, places)
+            uncopied = [table for piece in self.delivery.pieces for table in piece.uncopied]
             self._execute("SET LOCAL enable_hashjoin = on")  # The staging table has no index on the key.
-            parked = self._execute(merge.list_own_parked(self.delivery.uncopied)).fetchall()
+            parked = self._execute(merge.list_own_parked(uncopied, snapshot, self._reread_snapshots())).fetchall()
             if parked and self._lacks_batches():
                 return False
             for row in parked:
@@ -260,6 +263,11 @@ class BatchWriter:
             if not may_be_caused_by_row(error):
                 raise
             self.refused[ordinal] = describe(error)
+
+    def _reread_snapshots(self) -> list[str]:
+        source = self.delivery.source
+        planned = set(map(source.planned_snapshot, self.delivery.pieces)) - {""} if source else set()
+        return sorted(self._reader.snapshots - planned) if planned else []
 
     def _lacks_batches(self) -> bool:
         ledger = self.delivery.ledger

@@ -109,3 +109,21 @@ def test_an_update_of_a_row_that_a_resumed_copy_has_yet_to_bring_is_no_dead_lett
     assert 0 < shop.value("SELECT count(*) FROM copy.orders") < 30
     shop.execute("UPDATE orders SET n = 1")
     assert_equal(shop, start())
+
+
+def test_a_range_that_is_read_again_ahead_of_the_changes_makes_no_dead_letters(shop, start):
+    definition = "(id int PRIMARY KEY, name int UNIQUE, body text NOT NULL)"
+    shop.execute(f"CREATE TABLE orders {definition}", f"CREATE TABLE copy.orders {definition}")
+    shop.execute(f"INSERT INTO orders SELECT n, n, {LARGE} FROM generate_series(1, 9) n")
+    job = start(size=5_000)
+    *others, last = [wait_for(job.plan), *iter(job.plan, None)]
+    for batch in others:
+        job.attempt(batch)
+    assert 0 < shop.value("SELECT count(*) FROM copy.orders") < 9
+    shop.execute("UPDATE orders SET name = 0 WHERE id = 1", "UPDATE orders SET name = 1 WHERE id = 9")
+    job = start(size=1)
+    assert job.attempt(last).kind == "unreachable"
+    job.planner.recover(*job.look().batches)
+    job.attempt(last)
+    assert job.dead_letters == [] and not job.look().batches
+    assert_equal(shop, job)
