@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from operator import itemgetter
 
 import pytest
 
@@ -68,6 +69,17 @@ def test_the_copy_of_a_table_without_a_key_is_resumed_with_each_row_once(shop, r
     events = shop.run("history")
     assert applied_without_key(events) == Counter(shop.execute("SELECT * FROM history"))
     assert any(event["__op__"] == "truncate" for event in events) == (rewrite != "SELECT")
+
+
+def test_a_written_range_that_is_read_again_under_a_later_snapshot_loses_and_repeats_nothing(shop):
+    shop.execute(ORDERS, FILL)
+    job = begin_copy(shop)
+    job.attempt(job.plan(), commit=False)
+    shop.execute("DELETE FROM orders WHERE id % 2 = 0")
+    events = shop.run()
+    assert applied(sorted(events, key=itemgetter("__lsn__"))) == shop.rows()
+    assert max(Counter((event["__op__"], event["id"]) for event in events).values()) == 1
+    assert shop.last_job.totals["ingest"] < len(events)  # The rows under the later snapshot are counted.
 
 
 def test_a_table_that_is_rewritten_during_the_copy_does_not_pass_for_empty(shop):
