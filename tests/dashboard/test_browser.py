@@ -19,7 +19,7 @@ def test_figures_and_controls_do_not_wait_for_the_chart_library(page, shop):
     held = []
     page.route("**/vendor/*", lambda route: held.append(route))
     page.goto(shop.url, wait_until="domcontentloaded")
-    expect(page.locator(".figure .value")).to_have_text(["100", "90", "3", "90%", "0 s", "0 bytes"])
+    expect(page.locator(".figure .value")).to_have_text(["100", "90", "3", "90%", "Not known", "Not known"])
     page.get_by_role("link", name="30d").click()
     expect(page.get_by_text("Last 30 d")).to_be_visible()
     assert page.url.endswith("?range=30d")
