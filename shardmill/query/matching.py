@@ -1,6 +1,7 @@
 """Turns a search statement into a condition of DuckDB's SQL. Text matches by token, through regular expressions."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from shardmill.core.search import And, Comparison, Not, Or, leaves
@@ -23,7 +24,7 @@ def names_in(search: Search) -> Iterator[str]:
 
 def condition(search: Search, catalog: Catalog) -> str:
     words = [term for term in leaves(search) if isinstance(term, Match)]
-    tests = sum(len(_patterns(term)) * (len(catalog.fields) if term.field is None else 1) for term in words)
+    tests = sum(len(_parts(term)) * (len(catalog.fields) if term.field is None else 1) for term in words)
     if tests > _MAX_TESTS:
         raise OverLimit(f"too many words: the words times the fields to search are more than {_MAX_TESTS}")
     return _condition(search, catalog)
@@ -65,7 +66,7 @@ def _in_field(name: str, term: Match, catalog: Catalog) -> str:
         return f"{field.text} = {literal(term.value)}"
     if field.kind != TEXT and NUMBER.fullmatch(term.value):
         return _compare(field.text, "=", term.value)
-    patterns = [_whole_pattern(term)] if name in _MATCHED_WHOLE else _patterns(term)
+    patterns = [_whole_pattern(term)] if name in _MATCHED_WHOLE else [pattern for _, pattern in _parts(term)]
     return _joined("and", [_matches(field.text, pattern) for pattern in patterns])
 
 
@@ -73,8 +74,12 @@ def _in_any_field(term: Match, catalog: Catalog) -> str:
     fields, rest = catalog.scan.fields, catalog.scan.rest
     tokenized = {name: field.text for name, field in fields.items() if name not in _MATCHED_WHOLE}
     each_token = []
-    for pattern in _patterns(term):
-        places = [_matches(text, pattern) for text in tokenized.values()]
+    for part, pattern in _parts(term):
+        # Most fields lack the token, and `contains` finds that out in a third of a regular expression's time.
+        needle = literal(_required_substring(part))
+        places = [
+            f"if(contains(lower({text}), {needle}), {_matches(text, pattern)}, false)" for text in tokenized.values()
+        ]
         # A field's name can match too. The name is a constant, so DuckDB tests it once and not for each row.
         places += [
             f"({_matches(literal(name), pattern)} AND {field.text} IS NOT NULL)" for name, field in fields.items()
@@ -90,14 +95,25 @@ def _is_only_stars(term: Match) -> bool:
     return term.style == "bare" and not term.value.strip("*")
 
 
-def _patterns(term: Match) -> list[str]:
+def _parts(term: Match) -> list[tuple[str, str]]:
+    """Return each part of the value that must be found, with the regular expression that finds it."""
     delimiters = DELIMITERS.replace("?", "") if term.style == "bare" else DELIMITERS
-    tokens = [_as_regex(token, term, f"[^{DELIMITERS}]") for token in re.findall(f"[^{delimiters}]+", term.value)]
+    tokens = [(each, _as_regex(each, term, f"[^{DELIMITERS}]")) for each in re.findall(f"[^{delimiters}]+", term.value)]
     if not tokens:  # The value has only delimiters, such as "/", so it is searched for as a substring.
-        return [_as_regex(term.value, term, ".") or "^$"]
+        return [(term.value, _as_regex(term.value, term, ".") or "^$")]
     if term.style == "phrase":
-        tokens = [f"[{DELIMITERS}]+".join(tokens)]
-    return [f"(?:^|[{DELIMITERS}]){token}(?:$|[{DELIMITERS}])" for token in tokens]
+        tokens = [(term.value, f"[{DELIMITERS}]+".join(pattern for _, pattern in tokens))]
+    return [(part, f"(?:^|[{DELIMITERS}]){pattern}(?:$|[{DELIMITERS}])") for part, pattern in tokens]
+
+
+def _required_substring(part: str) -> str:
+    """Return a substring that every text with the part has, once the text is in lower case.
+
+    It is made of digits, letters without case, and ASCII letters but `s`: the regular expression also takes the long s
+    (U+017F) for that, and `lower` leaves the long s as it is.
+    """
+    kept = (each if re.match("[0-9A-RT-Za-rt-z]", each) or unicodedata.category(each) == "Lo" else " " for each in part)
+    return max("".join(kept).lower().split(), key=len, default="")
 
 
 def _whole_pattern(term: Match) -> str:

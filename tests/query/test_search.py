@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 from hypothesis import given, settings
@@ -133,3 +134,14 @@ def test_any_text_is_parsed_or_refused_with_a_position(text):
         assert 1 <= error.column <= len(text.split("\n")[error.line - 1]) + 1
     else:
         assert sql_at is None or text[sql_at - 1] == "|"
+
+
+def test_a_word_matches_in_the_whole_event_where_it_matches_in_the_one_field(store):
+    choose = random.Random(5)
+    letters = ["s", "S", "\u017f", "k", "K", "\u212a", "ä", "Ä", "日", "7", "_", "%", "-", " ", "/"]
+    texts = ["".join(choose.choices(letters, k=choose.randint(1, 4))) for _ in range(1500)]
+    store.write([{"m": text} for text in texts])
+    for text in [each for each in texts if each.strip()][:25]:
+        for word in (f'"{text}"', f'#"{text}"', f"{text.split()[0]}*"):
+            found = store.rows(f"{word} | select count(*)")
+            assert found == store.rows(f"m: {word} | select count(*)") != [[0]], word
