@@ -76,6 +76,8 @@ def _use_utf8() -> None:
 
 def main() -> None:
     _use_utf8()
+    # Importing numpy, as pyarrow and DuckDB do, would start a thread for each core that spins for a while.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     garbage_collection.defer()
     try:
         app(prog_name="shardmill")
