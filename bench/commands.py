@@ -111,15 +111,17 @@ def start(job: Job, name: str, *arguments: str, ready: Callable[[], object]) -> 
 
 
 def pages(server: Process, client: httpx.Client) -> Iterator[Row]:
-    query = urlencode({"target": "default", "query": GROUPED, "range": "all"})
+    query = {"target": "default", "query": GROUPED, "range": "all"}
     for call in VIEWS:
         method, path = call.split()
         if path.startswith("/api/"):
             continue
-        url = path.format(job="local", rule="busy") + (f"?{query}" if "/query" in path else "")
+        url = path.format(job="local", rule="busy") + (f"?{urlencode(query)}" if "/query" in path else "")
+        body = query if "/query" in path else {"script": RULES}
+        params = {"field": "host"} if path.endswith("/values") else None
         Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # Starts the peak anew.
         began = time.perf_counter()
-        client.request(method, url, json={"script": RULES} if method == "POST" else None).raise_for_status()
+        client.request(method, url, params=params, json=body if method == "POST" else None).raise_for_status()
         yield f"page `{call}`", time.perf_counter() - began, peak_mb(server)
 
 
@@ -159,6 +161,7 @@ def one_machine(job: Job) -> Iterator[Row]:
     yield command(job, "failed purge", file, "--older-than", "0s")
     span = ("--from", str(START), "--to", str(START + SECONDS // 10))
     yield command(job, "backfill", file, *span, "--again", note="a tenth of the events")
+    yield command(job, "reset", file, "--yes")
 
 
 def cluster(job: Job, size: Size) -> Iterator[Row]:
@@ -170,6 +173,12 @@ def cluster(job: Job, size: Size) -> Iterator[Row]:
         yield command(job, "health")
         write_job(job, size, "shared")
         yield command(job, "produce", file)
+        yield command(job, "jobs")
+        began, tap = time.perf_counter(), job.start("tap", "job.yaml")
+        wait_for(lambda: tap.messages)
+        yield "`tap`, until it watches", time.perf_counter() - began, peak_mb(tap)
+        tap.stop()
+        yield command(job, "delete", file, "--yes")
         worker.stop()
     finally:
         redis.kill()

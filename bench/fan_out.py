@@ -124,7 +124,7 @@ def s3_objects_of_500_kb(bench: Bench) -> Input:
 
 
 def s3_objects_of_50_kb(bench: Bench) -> Input:
-    return _objects(bench, bench.parts(50_000), 10, "")
+    return _objects(bench, bench.parts(50_000), 30, "")
 
 
 def _objects(bench: Bench, parts: list[bytes], blocks: int, suffix: str) -> Input:
