@@ -12,6 +12,7 @@ from celery.exceptions import CPendingDeprecationWarning, WorkerLostError
 from celery.utils.nodenames import node_format
 from redis import RedisError
 
+from shardmill.core import garbage_collection
 from shardmill.core.logs import log_like_messages
 from shardmill.errors import InvalidInput
 from shardmill.ledger.attempt import Attempt
@@ -38,6 +39,12 @@ def _client() -> Client:
 @app.task(name=TASK, bind=True, throws=(BatchHeld, RedisError))  # type: ignore[untyped-decorator]
 def batch_task(task: Task, job: str, host: str, batch: str, only: list[str] | None = None) -> Finished | str:
     return run_batch(Attempt(_client(), job, host, batch, task.request.id), only) or "nothing to commit"
+
+
+@signals.task_prerun.connect  # type: ignore[untyped-decorator]
+def free_last_batch(**_: Any) -> None:
+    """Celery still holds a task's result when it signals the task's end, so this waits for the next task."""
+    garbage_collection.collect_between_tasks()
 
 
 @signals.task_success.connect  # type: ignore[untyped-decorator]
