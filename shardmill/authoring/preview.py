@@ -28,6 +28,7 @@ from workers.record_limits import TOO_LONG, seconds_for, too_slow
 from workers.transform import Transform
 
 _DIAGNOSIS_SECONDS = 1
+_SMALL_GROUP = 16
 
 
 class OutputEvent(msgspec.Struct, frozen=True):
@@ -108,19 +109,26 @@ class Previewer:
         return iter([RecordPreview(1, letter.name, parse_event(letter.record), [], 0, [], error)])
 
     def in_bulk(self, records: Iterable[Record]) -> Iterator[Outcome | RecordPreview]:
-        """A faster form of `of_records`, which yields one outcome for a whole piece in which nothing failed or missed.
+        """A faster form of `of_records`, which yields one outcome for many records if none of them failed or missed.
 
-        Any other piece is run again record by record, and yields a preview for each.
+        Otherwise they are run again in smaller groups. A small group is run record by record, for a preview of each.
         """
         transform, watched, first = self._transform(self.source, self.program), WatchedProgram(self.program), 0
-        for piece, grouped in groupby(records, lambda record: record.piece):
-            group = list(grouped)
-            whole = Record(piece, group[0].offset, b"".join(record.data for record in group))
+
+        def results(group: list[Record], first: int) -> Iterator[Outcome | RecordPreview]:
+            whole = Record(group[0].piece, group[0].offset, b"".join(record.data for record in group))
             outcome, error = self._run(transform, whole, Context(self.clock, "preview", first))
-            if error or outcome.misses or outcome.records != len(group):
+            if not (error or outcome.misses or outcome.records != len(group)):
+                yield outcome
+            elif len(group) <= _SMALL_GROUP:
                 yield from self._previews(group, self.source, watched, first)
             else:
-                yield outcome
+                size = max(_SMALL_GROUP, len(group) // _SMALL_GROUP)
+                for start in range(0, len(group), size):
+                    yield from results(group[start : start + size], first + start)
+
+        for _, grouped in groupby(records, lambda record: record.piece):
+            yield from results(group := list(grouped), first)
             first += len(group)
 
     def _transform(self, source: Source, program: Program) -> Transform:

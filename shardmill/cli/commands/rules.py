@@ -76,7 +76,7 @@ def preview(
         program = script_program(read_text(rules), script, rules.parent.resolve(), _parameters(parameter))
         input: Input | None = (given := Input.at(first))
         settings = input_source(given, format, multiline, encoding)
-        previewer = Previewer(program, settings, diagnose_misses=not as_json, finds_missing_fields=True)
+        previewer = Previewer(program, settings, diagnose_misses=not as_json, finds_missing_fields=not as_json)
         if settings.multiline and not multiline:
             say(f"joining stack traces as by --multiline '{settings.multiline.start}'; --format text would not")
     else:
@@ -88,7 +88,7 @@ def preview(
         script, source = checked.spec.rules_file, checked.job.source
         input = Input.at(second or Path("-")) if second or isinstance(source, Stdin) else None
         previewer = Previewer(
-            program, source, checked.spec.event_budget, diagnose_misses=not as_json, finds_missing_fields=True
+            program, source, checked.spec.event_budget, diagnose_misses=not as_json, finds_missing_fields=not as_json
         )
     if input and input.name == "stdin" and sys.stdin.isatty():
         say("type or paste records, then press Ctrl-D")
