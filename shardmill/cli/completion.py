@@ -1,10 +1,10 @@
 """Sets up tab completion in the user's shell."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+import shellingham
 from click.shell_completion import get_completion_class
 
 from shardmill.core.messages import say
@@ -46,6 +46,11 @@ def install_completion(program: click.Command) -> None:
 
 
 def _shell() -> str:
-    if (name := Path(os.environ.get("SHELL", "")).name) not in _SETUPS:
-        raise InvalidInput(f"there is completion for {', '.join(_SETUPS)}, but the variable SHELL names none of them")
+    """The shell that runs this command. The variable SHELL names the login shell, and containers leave it unset."""
+    try:
+        name: str = shellingham.detect_shell()[0]
+    except shellingham.ShellDetectionFailure:
+        name = ""
+    if name not in _SETUPS:
+        raise InvalidInput(f"there is completion for {', '.join(_SETUPS)}; run this command in one of those shells")
     return name

@@ -9,6 +9,7 @@ import pytest
 
 from shardmill.cli.main import app
 from tests.docs.pages import PAGES, blocks, name_of, prose
+from tests.support import BIN
 
 _BEFORE = r"(?:^|[|&;$] |\w=\S+ )(?:\S*bin/)?"
 _IN_SHELL = re.compile(_BEFORE + r"""(shardmill (?:'[^']*'|"[^"]*"|[^\n#])*)""", re.MULTILINE)
@@ -83,12 +84,23 @@ def test_bash_completes_commands_and_options(job, typed, completed):
     assert job.command().stdout.split() == [f"plain,{completed}"]
 
 
-def test_installing_completion_twice_adds_one_line_that_bash_can_run(job):
-    job.env |= {"HOME": str(job.folder), "SHELL": "/bin/bash"}
+def in_shell(job, shell, script):
+    """The final `exit` keeps the shell from replacing itself with the script's last command."""
+    environment = {"HOME": str(job.folder), "PATH": f"{BIN}:/usr/bin:/bin"}
+    return subprocess.run([shell, "-c", f"{script}; exit $?"], env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("login_shell", ["", "SHELL=/bin/zsh"])
+def test_installing_completion_twice_adds_one_line_for_the_running_shell(job, login_shell):
     job.write(".bashrc", "mine=kept")
     for _ in range(2):
-        job.command("--install-completion")
+        assert in_shell(job, "bash", f"{login_shell} shardmill --install-completion").returncode == 0
     assert (job.folder / ".bashrc").read_text().count("source") == 1
-    script = "source ~/.bashrc; echo $mine; complete -p shardmill"
-    shown = subprocess.run(["bash", "-c", script], env=job.env, capture_output=True, text=True, check=True).stdout
+    shown = in_shell(job, "bash", "source ~/.bashrc; echo $mine; complete -p shardmill").stdout
     assert re.fullmatch(r"kept\ncomplete .* shardmill\n", shown)
+
+
+def test_a_shell_without_completion_is_told_which_ones_have_it(job):
+    done = in_shell(job, "sh", "shardmill --install-completion")
+    assert done.returncode == 2
+    assert "completion for bash, zsh, fish" in done.stderr
