@@ -26,17 +26,17 @@ _SETUPS = {
 }
 
 
-def completion_script(program: click.Command) -> str:
-    completion = get_completion_class(_shell())
+def completion_script(program: click.Command, shell: str) -> str:
+    completion = get_completion_class(shell)
     assert completion
     return completion(program, {}, "shardmill", "_SHARDMILL_COMPLETE").source()
 
 
-def install_completion(program: click.Command) -> None:
-    setup = _SETUPS[_shell()]
+def install_completion(program: click.Command, shell: str) -> None:
+    setup = _SETUPS[shell]
     script = Path.home() / setup.script
     script.parent.mkdir(parents=True, exist_ok=True)
-    script.write_text(completion_script(program))
+    script.write_text(completion_script(program, shell))
     if setup.startup_file:
         with (Path.home() / setup.startup_file).open("a+", errors="replace") as startup:
             startup.seek(0)
@@ -45,7 +45,7 @@ def install_completion(program: click.Command) -> None:
     say(f"wrote {script}; completion works in each new terminal")
 
 
-def _shell() -> str:
+def running_shell() -> str:
     """The shell that runs this command. The variable SHELL names the login shell, and containers leave it unset."""
     try:
         name: str = shellingham.detect_shell()[0]

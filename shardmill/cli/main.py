@@ -37,17 +37,17 @@ class _Program(click.Group):
 
 def _show_completion(context: click.Context, _: click.Parameter, is_requested: bool) -> None:
     if is_requested and not context.resilient_parsing:
-        from shardmill.cli.completion import completion_script
+        from shardmill.cli.completion import completion_script, running_shell
 
-        print(completion_script(context.command), end="")
+        print(completion_script(context.command, running_shell()), end="")
         context.exit()
 
 
 def _install_completion(context: click.Context, _: click.Parameter, is_requested: bool) -> None:
     if is_requested and not context.resilient_parsing:
-        from shardmill.cli.completion import install_completion
+        from shardmill.cli.completion import install_completion, running_shell
 
-        install_completion(context.command)
+        install_completion(context.command, running_shell())
         context.exit()
 
 

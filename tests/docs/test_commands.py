@@ -84,23 +84,26 @@ def test_bash_completes_commands_and_options(job, typed, completed):
     assert job.command().stdout.split() == [f"plain,{completed}"]
 
 
-def in_shell(job, shell, script):
+def in_shell(job, shell, script, status=0):
     """The final `exit` keeps the shell from replacing itself with the script's last command."""
     environment = {"HOME": str(job.folder), "PATH": f"{BIN}:/usr/bin:/bin"}
-    return subprocess.run([shell, "-c", f"{script}; exit $?"], env=environment, capture_output=True, text=True)
+    command = [shell, "-c", f"{script}; exit $?"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
 
 
 @pytest.mark.parametrize("login_shell", ["", "SHELL=/bin/zsh"])
 def test_installing_completion_twice_adds_one_line_for_the_running_shell(job, login_shell):
     job.write(".bashrc", "mine=kept")
     for _ in range(2):
-        assert in_shell(job, "bash", f"{login_shell} shardmill --install-completion").returncode == 0
+        in_shell(job, "bash", f"{login_shell} shardmill --install-completion")
     assert (job.folder / ".bashrc").read_text().count("source") == 1
     shown = in_shell(job, "bash", "source ~/.bashrc; echo $mine; complete -p shardmill").stdout
     assert re.fullmatch(r"kept\ncomplete .* shardmill\n", shown)
 
 
 def test_a_shell_without_completion_is_told_which_ones_have_it(job):
-    done = in_shell(job, "sh", "shardmill --install-completion")
-    assert done.returncode == 2
+    done = in_shell(job, "sh", "shardmill --install-completion", status=2)
     assert "completion for bash, zsh, fish" in done.stderr
