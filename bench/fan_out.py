@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from bench.generated_bucket import GeneratedBucket
 from bench.measure import WORK
 from tests.servers import HOST, ObjectStore, _serving
 from tests.support import ROOT, Job, Process, Redis, free_port, wait_for
@@ -32,6 +33,9 @@ class Input:
     store: Redis | None = None
     is_private: bool = False
     """True if the producer reads for the workers, as it does when they cannot see its files."""
+    processes: int = 2
+    sample: dict[str, Any] | None = None
+    """A small source in the same store, with which the workers load its driver before they are timed."""
 
 
 @dataclass
@@ -63,6 +67,12 @@ def gzip_files(bench: Bench) -> Input:
     packed = gzip.compress(bench.block, 6)
     for number in range(30):
         bench.job.write(f"in/{number}x.gz", packed)
+    return Input({}, 30)
+
+
+def files_of_50_kb(bench: Bench) -> Input:
+    for number, part in enumerate(bench.parts(50_000) * 30):
+        bench.job.write(f"in/{number}x.log", b"%d" % number + part)
     return Input({}, 30)
 
 
@@ -127,6 +137,19 @@ def s3_objects_of_50_kb(bench: Bench) -> Input:
     return _objects(bench, bench.parts(50_000), 30, "")
 
 
+def long_bucket(bench: Bench) -> Input:
+    """60,000 objects of 50 KB, most of which leave the shard table during the run."""
+    parts, blocks = bench.parts(50_000), 150
+    bucket = GeneratedBucket(lambda number: parts[number % len(parts)], blocks * len(parts))
+    bench.stack.callback(bucket.close)
+    return Input(bucket.source, blocks, sample=bucket.sample)
+
+
+def long_bucket_for_50_processes(bench: Bench) -> Input:
+    """With as many batches open as 50 worker cores need, which shows any cost that grows with their number."""
+    return replace(long_bucket(bench), processes=50)
+
+
 def _objects(bench: Bench, parts: list[bytes], blocks: int, suffix: str) -> Input:
     port = free_port()
     command = [sys.executable, "-m", "moto.server", "-H", HOST, "-p", str(port)]
@@ -136,13 +159,14 @@ def _objects(bench: Bench, parts: list[bytes], blocks: int, suffix: str) -> Inpu
     for number, part in enumerate(parts * blocks):
         client.put_object(Bucket="bench", Key=f"{number:06d}{suffix}", Body=part)
     login = {"endpoint": store.endpoint, "access_key_id": store.key_id, "secret_access_key": store.key}
-    return Input({"type": "s3", "bucket": "bench", **login}, blocks)
+    source = {"type": "s3", "bucket": "bench", **login}
+    return Input(source, blocks, sample={**source, "prefix": "0000"})
 
 
 INPUTS: list[Callable[[Bench], Input]] = [
-    *(plain_file, long_backlog, gzip_files, redis_stream, kafka),
-    *(s3_archives, s3_objects_of_500_kb, s3_objects_of_50_kb, followed_backlog, followed_writer),
-    followed_private_writer,
+    *(plain_file, long_backlog, files_of_50_kb, gzip_files, redis_stream, kafka),
+    *(s3_archives, s3_objects_of_500_kb, s3_objects_of_50_kb, long_bucket, long_bucket_for_50_processes),
+    *(followed_backlog, followed_writer, followed_private_writer),
 ]
 
 
@@ -181,11 +205,10 @@ def fan_out(make: Callable[[Bench], Input], rules: str, block: bytes) -> str:
         stack.callback(server.kill)
         job.use(server).env |= {"PYTHONPATH": str(ROOT), "AWS_EC2_METADATA_DISABLED": "true"}
         given = make(Bench(rules, block, job, stack))
-        worker = job.start("worker", "--concurrency", "2")
+        worker = job.start("worker", "--concurrency", str(given.processes))
         job.write("warm/a.log", block)  # A first job takes the workers' start-up out of the measurement.
-        job.configure(rules, name="warm", source={"path": "warm/*"}, batch={"max_bytes": "1MB"}).command(
-            "produce", "job.yaml"
-        )
+        job.configure(rules, name="warm", source=given.sample or {"path": "warm/*"}, batch={"max_bytes": "1MB"})
+        job.command("produce", "job.yaml")
         job.write("tiny/a.log", block[: block.index(b"\n") + 1])  # And this one shows the producer's.
         job.configure(
             rules, name="tiny", source={"path": "tiny/*"}, targets={"default": {"type": "files", "path": "one"}}

@@ -6,74 +6,19 @@ python -m bench.listings files [COUNT]
 
 import argparse
 import json
-import multiprocessing
 import time
-from hashlib import md5
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
 
 from bench.cluster import fresh, total
 from bench.fan_out import cpu_seconds, peak_megabytes
+from bench.generated_bucket import GeneratedBucket, stored_at
 from bench.measure import machine
-from tests.support import Redis, free_port, wait_for
+from tests.support import Redis, wait_for
 
 _FILES_AT_ONCE = 5000
-_ENTRY = (
-    "<Contents><Key>{}</Key><LastModified>{}.000Z</LastModified><ETag>&quot;{}&quot;</ETag><Size>{}</Size>"
-    "<StorageClass>STANDARD</StorageClass></Contents>"
-)
-
-
-def key(number: int) -> str:
-    """Like a load balancer's: a date, a time and a random part."""
-    stored = time.strftime("%Y/%m/%d/app_%Y%m%dT%H%M%SZ", time.gmtime(stored_at(number)))
-    return f"logs/{stored}_{md5(b'key%d' % number).hexdigest()[:8]}_{number:08d}.log"
-
-
-def stored_at(number: int) -> int:
-    return 1_700_000_000 + 5 * number
 
 
 def body(number: int) -> bytes:
     return json.dumps({"n": number, "at": stored_at(number), "text": "." * (number * 7919 % 500)}).encode() + b"\n"
-
-
-def serve_bucket(port: int, count: "multiprocessing.sharedctypes.Synchronized[int]", listings: object) -> None:
-    """A bucket whose objects are computed from their numbers."""
-
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version, wbufsize = "HTTP/1.1", 1 << 20
-
-        def do_GET(self) -> None:
-            url = urlsplit(self.path)
-            query = {name: values[0] for name, values in parse_qs(url.query).items()}
-            if "list-type" not in query:
-                data = body(int(unquote(url.path)[-12:-4]))
-                return self.answer(data, ETag=f'"{md5(data).hexdigest()}"')
-            listings.value += 1  # type: ignore[attr-defined]
-            after = query.get("continuation-token") or query.get("start-after", "-1.log")[-12:-4]
-            numbers = range(int(after) + 1, min(count.value, int(after) + 1001))
-            entries = "".join(map(self.entry, numbers))
-            more = f"<NextContinuationToken>{numbers.stop - 1}</NextContinuationToken>" * (numbers.stop < count.value)
-            truncated = f"<IsTruncated>{'true' if more else 'false'}</IsTruncated>"
-            return self.answer(f"<ListBucketResult>{truncated}{more}{entries}</ListBucketResult>".encode())
-
-        def entry(self, number: int) -> str:
-            data, stored = body(number), time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(stored_at(number)))
-            return _ENTRY.format(key(number), stored, md5(data).hexdigest(), len(data))
-
-        def answer(self, data: bytes, **headers: str) -> None:
-            self.send_response(200)
-            for name, value in {"Content-Length": str(len(data)), **headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(data)
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    ThreadingHTTPServer.request_queue_size = 128
-    ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
 
 
 def memory(producer: int, server: Redis) -> str:
@@ -91,10 +36,9 @@ def finished_entries(server: Redis, objects: int) -> str:
 
 def objects(wanted: int, *, reads: bool) -> str:
     """Unless it `reads` them, the job skips the objects with `start: end`, which records each of them all the same."""
-    port, count, listings = free_port(), multiprocessing.Value("q", wanted), multiprocessing.Value("q", 0)
-    multiprocessing.Process(target=serve_bucket, args=(port, count, listings), daemon=True).start()
-    login = {"endpoint": f"http://127.0.0.1:{port}", "access_key_id": "id", "secret_access_key": "key"}
-    source = {"type": "s3", "bucket": "bench", **login, "format": "jsonl", "time": {"field": "at"}}
+    bucket = GeneratedBucket(body, wanted)
+    count, listings = bucket.objects, bucket.listings
+    source = {**bucket.source, "format": "jsonl", "time": {"field": "at"}}
     with fresh(shared=True) as (job, server):
         job.configure(source={**source, "start": "beginning" if reads else "end"})
         job.start("worker", "--concurrency", "2")
