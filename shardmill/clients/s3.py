@@ -140,7 +140,8 @@ def connect(
     session = boto3.Session(*(each or None for each in login), botocore_session=core)
     region = region or (in_host and (in_host[1] or in_host[2])) or session.region_name or "us-east-1"
     client = session.client("s3", region, endpoint_url=url.geturl() if endpoint else None, config=config)
-    client.meta.events.register("before-parse.s3.ListObjectsV2", _parse_listed_objects)
+    # With a wildcard for the service, this runs before the driver's own handlers, one of which parses the whole body.
+    client.meta.events.register("before-parse.*.ListObjectsV2", _parse_listed_objects)
     return client
 
 
