@@ -56,8 +56,10 @@ def compacted(ranges: list[IndexedRange], most: int = _MOST_ENTRIES) -> list[Ind
 
     Only those with the settings of the last entry are kept.
     """
+    if len(ranges) <= 1:
+        return ranges
     ranges = sorted(each for each in ranges if each.settings == ranges[-1].settings)
-    whole, longest = ranges[-1].end - ranges[0].start if ranges else 0, 0
+    whole, longest = ranges[-1].end - ranges[0].start, 0
     while len(ranges := _merged(ranges, longest)) > most and longest < whole:
         longest = max(longest + longest // 4 + 1, whole // most)
     # Ranges with gaps between them cannot be merged, so the shortest are dropped.

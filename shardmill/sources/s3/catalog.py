@@ -4,7 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -30,9 +31,13 @@ from shardmill.sources.s3.reupload import begins_with, taking_over
 SHARDS_IN_TABLE = 10_000
 """Beyond this many shards, the oldest that have been read move to the list of finished shards."""
 _MOVED_AT_LEAST = 1000
+_SHARE_MOVED_AT_LEAST = 4
+"""Finding the shards that can move takes a pass over the table, so it waits until a quarter of them are idle."""
 _UNLISTED_AT_ONCE = 20_000
 _CLOCK_ERROR_SECONDS = 86400
 """A backfill assumes that no record is dated more than this after its object was stored."""
+
+_name_of, _found_at = attrgetter("name"), attrgetter("found")
 
 
 class Catalog:
@@ -44,7 +49,10 @@ class Catalog:
         self._source, self._bucket, self._reading, self._ledger, self._shards = source, bucket, reading, ledger, shards
         self._changed: dict[str, Shard] = {}
         self._survey = Survey()
+        self._names: list[str] = []
+        """Of the objects that are being taken in."""
         self._latest: dict[str, str] | None = None
+        """For those names, the id of the newest shard in the table. It is looked up once an object proves to be new."""
         self._time_settings = time_index.settings_checksum(source, source.time) if reading.window else 0
         self.skips_before = 0.0
         """For `start: end`: objects that were stored before this time are not read."""
@@ -61,13 +69,14 @@ class Catalog:
         """Return the objects' shard ids, each with whether the ledger did not know the object."""
         bucket, lane, found = self._bucket.name, self._reading.lane, {}
         ids = [shard_id(bucket, version) for version in objects]
-        unknown = [each for id, each in zip(ids, objects, strict=True) if id not in self._shards]
-        entries = self._ledger.finished([shard_name(bucket, each.key) for each in unknown])
-        for id, version in zip(ids, objects, strict=True):
+        names = [shard_name(bucket, version.key) for version in objects]
+        entries = self._ledger.finished([name for id, name in zip(ids, names, strict=True) if id not in self._shards])
+        self._names, self._latest = names, None
+        for id, name, version in zip(ids, names, objects, strict=True):
             shard, found[id] = self._shard(id), False
             if self._is_too_old(version):
                 continue
-            if shard is None and entries and (encoded := entries.get(name := shard_name(bucket, version.key))):
+            if shard is None and (encoded := entries.get(name)):
                 entry = decode_finished(encoded)
                 if entry.is_of(version) and (entry.is_read_by(lane) or self._is_outside_window(entry)):
                     continue
@@ -108,21 +117,23 @@ class Catalog:
             self._survey.unlisted.append(name)
             self._count_loss(name, (entry.size if entry.length is None else entry.length) - entry.cursors.get(LIVE, 0))
 
-    def retire(self, set_aside: Collection[str]) -> None:
+    def retire(self, unplanned: Collection[str], set_aside: Collection[str]) -> None:
         """Move shards that have been read, or cannot be, out of the shard table if that has grown large."""
-        if len(self._shards) < SHARDS_IN_TABLE + _MOVED_AT_LEAST:
+        if (count := len(self._shards)) < SHARDS_IN_TABLE + _MOVED_AT_LEAST:
+            return
+        if count - len(in_flight := self._ledger.in_flight()) - len(unplanned) < count // _SHARE_MOVED_AT_LEAST:
             return
         present = [shard for shard in self._shards.values() if shard.mark and not shard.gone]
-        versions, busy = Counter(shard.name for shard in present), {*self._ledger.in_flight(), *self._changed}
-        done = [
+        versions, busy = Counter(map(_name_of, present)), {*in_flight, *unplanned, *self._changed}
+        idle = sorted((shard for shard in present if shard.id not in busy), key=_found_at)
+        movable = (
             shard
-            for shard in present
+            for shard in idle
             if versions[shard.name] == 1
-            and shard.id not in busy
             and OPEN_END not in shard.cursors.values()
             and (shard.id in set_aside or self._is_done_with(shard))
-        ]
-        done = sorted(done, key=lambda shard: shard.found)[: max(0, len(present) - SHARDS_IN_TABLE // 2)]
+        )
+        done = list(islice(movable, max(0, len(present) - SHARDS_IN_TABLE // 2)))
         if len(done) >= _MOVED_AT_LEAST:
             indexes = self._ledger.time_indexes([shard.id for shard in done])
             self._survey.finished = {
@@ -137,10 +148,10 @@ class Catalog:
         with the same bytes.
         """
         if self._latest is None:
-            by_age = sorted({**self._shards, **self._changed}.values(), key=lambda each: each.found)
+            names, known = set(self._names), chain(self._shards.values(), self._changed.values())
+            by_age = sorted((each for each in known if each.name in names), key=_found_at)
             self._latest = {each.name: each.id for each in by_age if each.mark}
-        earlier = self._shard(self._latest.get(shard.name, ""))
-        if earlier and earlier.id != shard.id:
+        if (latest := self._latest.get(shard.name, shard.id)) != shard.id and (earlier := self._shard(latest)):
             old = version_of(earlier.mark)
             try:
                 with suppress(Damaged):  # It is reported when it is read.

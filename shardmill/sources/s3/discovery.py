@@ -80,7 +80,7 @@ class Discovery:
             if is_poll and self._has_swept and self._reading.follow:
                 has_more = self._poll_places(catalog)
             has_skipped_all = self._go_on_with_sweep(catalog, shards) and start is not None and self._starts_at_end
-            catalog.retire(set_aside)
+            catalog.retire(self.unplanned, set_aside)
             if is_poll and not has_more:
                 self._poll_at = time.monotonic() + self._pause
         waiting = {key: each for key, each in self._postponed.items() if self._is_being_read(each, shards)}
