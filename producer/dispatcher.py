@@ -34,6 +34,11 @@ class Dispatcher:
         self._next_check = 0.0
         self._connection = app.connection_for_write()
 
+    @property
+    def queued(self) -> int:
+        """How many of its messages no worker has taken yet."""
+        return len(self._messages)
+
     def reconnect(self) -> None:
         """After an error of Redis. The open connection may lead to a server that is no longer the primary."""
         self._connection.collect()

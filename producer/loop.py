@@ -11,6 +11,7 @@ from typing import Literal
 from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
+from redis.client import PubSub
 
 from producer.batch_sizes import LARGEST_FOR_EVENT_TARGETS, BatchSizer
 from producer.dispatcher import Dispatcher
@@ -27,7 +28,7 @@ from shardmill.errors import Unavailable
 from shardmill.job.spec import Spec
 from shardmill.ledger.lane import Lane
 from shardmill.ledger.metrics import Incident, Report
-from shardmill.ledger.sampling import Sampler, largest_sizes
+from shardmill.ledger.sampling import Sampler
 from shardmill.ledger.views import OpenBatch, View
 from sinks import build_targets
 
@@ -41,7 +42,12 @@ DRAIN_SECONDS = 25
 _TICK_SECONDS = 0.1
 _LONG_TICK_SECONDS = 0.4
 """For a finite run that only waits for workers. Each of them wakes it when it has finished a batch."""
+_SHARE_OF_QUEUE = 4
+"""The next step waits until a quarter of the queued batches have been taken, or for one tick. A step costs the producer
+and Redis some time for each open batch, so a large cluster could not afford one for every batch that is finished.
+"""
 _RENEW_SECONDS = 1
+_REPORTED_SIZES = 1000
 
 Phase = Literal["standby", "running", "paused", "halted", "draining", "no workers", "no Redis"]
 
@@ -114,9 +120,7 @@ class Producer:
                         self._high_water.finish()
                         return self.progress
                     each_step(self.progress)
-                    if wake.get_message(timeout=_LONG_TICK_SECONDS if self._waits_for_workers else _TICK_SECONDS):
-                        while wake.get_message(timeout=0):
-                            pass
+                    self._wait_for_next_step(wake)
                     self._trouble = ""
                 except (RedisError, OperationalError, Unavailable) as error:
                     if self._stop_asked:
@@ -128,6 +132,13 @@ class Producer:
             wake.close()
             with suppress(RedisError):
                 self._lane.lease(self._report(), seconds=0)
+
+    def _wait_for_next_step(self, wake: PubSub) -> None:
+        """`wake` gets a message for each batch that a worker has finished or given back."""
+        deadline = time.monotonic() + (_LONG_TICK_SECONDS if self._waits_for_workers else _TICK_SECONDS)
+        awaited = max(1, self._dispatcher.queued // _SHARE_OF_QUEUE)
+        while wake.get_message(timeout=max(0, deadline - time.monotonic()) if awaited > 0 else 0):
+            awaited -= 1
 
     def _step(self) -> bool:
         """Return whether the run is over."""
@@ -188,7 +199,7 @@ class Producer:
             "hostname": socket.gethostname(),
             "follow": self._options.follow,
             "backlog": backlog.size,
-            "sizes": largest_sizes(self._lane, backlog.unread),
+            "sizes": backlog.largest_sizes(_REPORTED_SIZES),
             "oldest": backlog.oldest,
             "finished": self.progress.is_complete,
             "stopping": self._stop_asked,

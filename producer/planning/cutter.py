@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from producer.planning.coverage import overlap
@@ -17,7 +17,7 @@ LARGEST_PIECE = MAX_RECORD_BYTES
 """A longer piece would be taken for one oversize record, and the producer may have to hold a whole piece in memory."""
 
 
-class Room(NamedTuple):
+class Room(Struct, frozen=True):
     """What the next piece may be."""
 
     size: int
@@ -34,7 +34,9 @@ class Cutter:
         self._apply = reader.apply if isinstance(reader, TakesResults) else None
         self._delegated: set[str] = set()
         """The shards whose cursor is open until a worker's result comes."""
-        self._checked_version = 0
+        self._changed: set[str] = set()
+        """Those of them that have changed since `returned` last looked. A large cluster has thousands that have not."""
+        lane.on_shards_changed = lambda ids: self._changed.update(self._delegated.intersection(ids))
         self._delegable: dict[str, bool] = {}
         """For the shards that have been begun, whether a worker may go on with them."""
         self._skippable = lru_cache(16)(self._read_skippable)
@@ -49,13 +51,13 @@ class Cutter:
         if OPEN_END in shard.cursors.values():
             return None
         covering, stop = self._covering(shard, start)
-        first_record = max(start, shard.layout.body if shard.layout else 0)
-        outside = self._skippable(shard.id) if lane.claim.window else ()
-        if skippable := outside and next((each for each in outside if each.stop > first_record), None):
-            if first_record in skippable:
-                self._delegable[shard.id] = True
-                return self._skipped(shard, skippable.stop)
-            stop = min(stop or skippable.start, skippable.start)
+        if outside := lane.claim.window and self._skippable(shard.id):
+            first_record = max(start, shard.layout.body if shard.layout else 0)
+            if skippable := next((each for each in outside if each.stop > first_record), None):
+                if first_record in skippable:
+                    self._delegable[shard.id] = True
+                    return self._skipped(shard, skippable.stop)
+                stop = min(stop or skippable.start, skippable.start)
         cut = self._delegated_cut(shard, start, stop, room)
         cut = cut or self._reader.cut(shard, start, min(room.size, LARGEST_PIECE), stop, room.by_reference)
         if cut and covering:
@@ -70,10 +72,9 @@ class Cutter:
 
     def returned(self) -> list[str]:
         """Return the shards whose delegated pieces have ended since the last call, and which may have more."""
-        if self._checked_version == self._lane.shard_version:  # Thousands may be open, and most steps change none.
-            return []
-        shards, lane, self._checked_version = self._lane.shards, self._lane.name, self._lane.shard_version
-        ended = [id for id in self._delegated if id not in shards or shards[id].cursors.get(lane) != OPEN_END]
+        shards, lane = self._lane.shards, self._lane.name
+        ended = [id for id in self._changed if id not in shards or shards[id].cursors.get(lane) != OPEN_END]
+        self._changed.clear()
         self._delegated.difference_update(ended)
         return ended
 

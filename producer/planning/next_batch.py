@@ -24,9 +24,9 @@ class NextBatch:
         piece, id = cut.piece, original.id
         self.originals.setdefault(id, original)
         self.shards[id] = cut.shard
-        if not piece.size:
+        if not (size := piece.size):
             return
-        self.size += piece.size
+        self.size += size
         self.payload_size += len(cut.data or b"")
         index = self._last_piece.get(id, -1)
         # A last line without a line ending has been taken as complete, and must not be joined to what follows.

@@ -12,11 +12,15 @@ class Backlog:
     """What the source holds that has not been planned yet."""
 
     size: int = 0
-    oldest: float | None = None
     waiting: dict[str, float] = field(default_factory=dict)
     """When each shard's oldest unplanned bytes arrived, by shard id."""
     unread: dict[str, int] = field(default_factory=dict)
     """How many bytes of each shard have not been cut yet, by shard id."""
+    sizes: dict[str, int] = field(default_factory=dict)
+    """The current `Shard.size` of the shards for which the ledger's is too low, by shard id.
+
+    The ledger learns a shard's size only when it is cut, which does not happen while the job is paused or held.
+    """
     problems: dict[str, None] = field(default_factory=dict)
     """One message for each shard that cannot be read. It is a dict to keep them in order without repeats."""
     unfinished: dict[str, int] = field(default_factory=dict)
@@ -25,6 +29,14 @@ class Backlog:
     """Why the source cannot be read for now. It begins with its kind, such as `Unauthorized:`."""
     retained: int | None = None
     """How many bytes of log the source keeps for the job, if it is one that does."""
+
+    @property
+    def oldest(self) -> float | None:
+        return min(self.waiting.values(), default=None)
+
+    def largest_sizes(self, most: int) -> dict[str, int]:
+        """Return the `sizes` of the shards that have most unread bytes."""
+        return {id: self.sizes[id] for id in sorted(self.sizes, key=self.unread.__getitem__, reverse=True)[:most]}
 
 
 class Planner(Protocol):

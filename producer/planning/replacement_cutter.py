@@ -30,7 +30,7 @@ class ReplacementCutter(Cutter):
         covering, stop = self._covering(shard, start)
         if not covering and stop:
             return self._skipped(shard, stop)
-        return super().cut(shard, room._replace(largest_delegated=0))
+        return super().cut(shard, Room(room.size, room.by_reference, largest_delegated=0))
 
     def _covering(self, shard: Shard, start: int) -> tuple[list[str], int | None]:
         """A piece also stops where provenance begins, so that it shows on which side the range's records lie."""

@@ -79,7 +79,7 @@ class SourcePlanner:
     ) -> None:
         self._lane, self._source, self._reader, self._settings, self._say = lane, source, reader, settings, say
         self.backlog = Backlog()
-        self._waiting = WaitingShards(self._unread, follow=settings.follow)
+        self._waiting = WaitingShards(self._measure_shard, follow=settings.follow)
         self._pending = NextBatch()
         self._cutter = cutter(lane, reader, time_index.settings_checksum(source, lane.claim.time))
         self._references = ReferencePolicy(follow=settings.follow)
@@ -160,9 +160,12 @@ class SourcePlanner:
         largest_delegated = size if settings.has_fixed_size else max(size, self._peak_backlog // _SHARE_OF_BACKLOG)
         if not by_reference:
             largest_delegated = 0
-        for id in self._candidates(size):
-            if self._is_full(size) or not self._add_pieces(id, size, by_reference, largest_delegated):
+        size_before, pieces_before = self._pending.size, len(self._pending.pieces)
+        for id in () if self._is_full(size) else self._candidates(size):
+            if not self._add_pieces(id, size, by_reference, largest_delegated):
                 break
+        has_reference = any(piece.reference for piece in self._pending.pieces[pieces_before:])
+        self._references.note_cut(self._pending.size - size_before, has_reference=has_reference)
 
     def _add_pieces(self, id: str, size: int, by_reference: bool, largest_delegated: int) -> bool:
         """Add to the next batch what it has room for of one shard. Return whether it may take from others too."""
@@ -173,10 +176,9 @@ class SourcePlanner:
             if time.monotonic() < self._retry_at or (cut and pending.size and cut.piece.estimate > room):
                 return False
             if cut:
-                arrived = cut.piece.arrived or self._waiting.since[id]
-                pending.add(shard, Cut(cut.shard, replace(cut.piece, arrived=arrived), cut.data))
+                cut.piece = replace(cut.piece, arrived=cut.piece.arrived or self._waiting.since[id])
+                pending.add(shard, cut)
                 taken, left = cut.piece.size, 0 if cut.piece.estimate else self._unread(id)
-                self._references.note_cut(taken, has_reference=bool(cut.piece.reference))
             self._waiting.note_cut(id, taken, has_taken_all=taken + left <= room)
             if self._is_full(size) or time.monotonic() > self._cut_at + _CUTTING_SECONDS:
                 return False
@@ -335,18 +337,26 @@ class SourcePlanner:
         cursor = shard.cursors.get(self._lane.name, 0) if shard else OPEN_END
         return self._cutter.unread(shard, cursor) if shard and cursor != OPEN_END else 0
 
+    def _measure_shard(self, id: str) -> int:
+        """Return the shard's unread bytes, and note its size if that has outgrown the one in the ledger."""
+        self.backlog.sizes.pop(id, None)
+        if (unread := self._unread(id)) and (shard := self._lane.shards.get(id)):
+            is_of_messages = shard.layout and shard.layout.messages
+            if (size := unread + (0 if is_of_messages else shard.cursors.get(self._lane.name, 0))) > shard.size:
+                self.backlog.sizes[id] = size
+        return unread
+
     def _measure_backlog(self) -> None:
         now, backlog, waiting = time.time(), self.backlog, self._waiting
         waiting.measure()
         pending = {piece.shard: min(now, piece.arrived) for piece in self._pending.pieces[::-1]}
         backlog.waiting = waiting.since | pending if pending else waiting.since
         backlog.unread = waiting.unread
-        backlog.size = sum(waiting.unread.values()) + self._pending.size
-        backlog.oldest = min(backlog.waiting.values(), default=None)
+        backlog.size = waiting.size + self._pending.size
         backlog.unfinished, backlog.retained = self._unfinished(), self._retained()
         is_busy = self._opened or (self._view and self._view.batches)
         self._peak_backlog = max(self._peak_backlog, backlog.size) if backlog.size or is_busy else 0
-        if backlog.oldest is None:
+        if not backlog.waiting:
             self._waiting_since = None
         elif self._waiting_since is None:
             self._waiting_since = time.monotonic()

@@ -14,12 +14,15 @@ class WaitingShards:
         self.since: dict[str, float] = {}
         """By shard id and in the order of reading, when the oldest unplanned bytes arrived."""
         self.unread: dict[str, int] = {}
+        self.size = 0
+        """The sum of `unread`."""
+        self._latest_time = 0.0
         self._touched: set[str] = set()
         self._arrivals = Arrivals()
 
     def add(self, ids: Iterable[str]) -> None:
         """These shards may have something to read."""
-        now = time.time()
+        now = self._now()
         for id in ids:
             self.since.setdefault(id, now)
             self._touched.add(id)
@@ -32,23 +35,28 @@ class WaitingShards:
         self.since[id] = self.since.pop(id)
 
     def note_cut(self, id: str, taken: int, *, has_taken_all: bool) -> None:
-        rest_arrived = self._arrivals.take(id, taken, time.time())
-        if has_taken_all:
-            self.since[id] = time.time()  # What is left, if anything, is an unfinished record.
-        elif taken and self._follow:
-            self.since[id] = rest_arrived
+        now = self._now()
+        rest_arrived = min(now, self._arrivals.take(id, taken, now)) if self._follow else now
+        # If all has been taken, anything that is left is an unfinished record.
+        if has_taken_all or (taken and self._follow):
+            self.since[id] = now if has_taken_all else rest_arrived
         self._touched.add(id)
 
     def measure(self) -> None:
-        now = time.time()
+        now = self._now()
         while self._touched:
-            if unread := self._ask(id := self._touched.pop()):
+            unread = self._ask(id := self._touched.pop())
+            self.size += unread - self.unread.pop(id, 0)
+            if unread:
                 self.unread[id] = unread
             else:
-                self.unread.pop(id, None)
                 del self.since[id]
             if self._follow:
                 self._arrivals.see(id, unread, now)
+
+    def _now(self) -> float:
         # After the clock has been set back, a time of arrival would lie in the future and delay its batch.
-        if max(self.since.values(), default=now) > now:
-            self.since = {id: min(now, since) for id, since in self.since.items()}
+        if (now := time.time()) < self._latest_time:
+            self.since.update({id: now for id, since in self.since.items() if since > now})
+        self._latest_time = now
+        return now

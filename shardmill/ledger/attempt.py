@@ -154,7 +154,7 @@ class Attempt:
         """
         blobs = msgspec.msgpack.encode(proposal.results), pack_payload(payload or {})
         agreed = self._run("agree", *blobs, spec=spec, verdict=msgspec.json.encode(proposal.verdict).decode())
-        return Agreement.decode(*agreed) if agreed else None
+        return proposal if agreed == 1 else agreed and Agreement.decode(*agreed)
 
     def commit(self, spec: str, commit: Commit) -> list[str] | None:
         """Close the batch and record its figures. Return None if another attempt has already done so, and otherwise

@@ -52,11 +52,8 @@ class Lane:
         self.before_opening: Callable[[str], None] = lambda id: None
         """Gets the id of each batch that is about to be opened, and may raise to prevent that."""
         self.after_opening: Callable[[str], None] = lambda id: None
-
-    @property
-    def shard_version(self) -> int:
-        """The version of the shard table that `shards` shows."""
-        return self._version
+        self.on_shards_changed: Callable[[Iterable[str]], None] = lambda ids: None
+        """Gets the ids of the entries of `shards` that are being added, replaced or removed."""
 
     def lease(self, report: Mapping[str, object], seconds: float = LEASE_SECONDS) -> bool:
         """Take or renew the lease on the lane, and store a report for `status`. Return False if another producer has
@@ -90,6 +87,7 @@ class Lane:
         """Forget the cached shards. Call it after an outage, because a restarted Redis may have lost its
         last writes.
         """
+        self.on_shards_changed(self.shards)
         self._version, self.shards = 0, {}
 
     def record(
@@ -122,13 +120,13 @@ class Lane:
         )
         if not version:
             return False
+        self.on_shards_changed(forget)
         for id in forget:
             del self.shards[id]
         if forget or pages:
             self._forgotten_version = version
         if version == self._version + 1:
-            self.shards |= changed
-            self._version = version
+            self._update_shards(changed, version)
         self._catch_up(version)
         return True
 
@@ -212,8 +210,12 @@ class Lane:
         if version > self._version:
             ids = self._client.zrangebyscore(self._keys.changes, f"({self._version}", "+inf")
             found = self._client.hmget(self._keys.shards, ids) if ids else []
-            self.shards.update((shard.id, shard) for shard in map(_decode_shard, filter(None, found)))
-            self._version = version
+            self._update_shards({shard.id: shard for shard in map(_decode_shard, filter(None, found))}, version)
+
+    def _update_shards(self, changed: dict[str, Shard], version: int) -> None:
+        self.on_shards_changed(changed)
+        self.shards |= changed
+        self._version = version
 
     def _run(self, script: str, *blobs: bytes, **arguments: Any) -> Any:
         arguments |= {"lane": self.name, "owner": self._owner}

@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from operator import itemgetter
+from operator import attrgetter
 
 from shardmill.batch import LIVE
 from shardmill.ledger import metrics
@@ -17,8 +17,8 @@ _TREND_SECONDS = 60
 _NOTEWORTHY_SECONDS = 2
 """A shorter wait is just a batch filling up. The batch's commit reports it, so it is not sampled."""
 _REPORTED_SHARDS = 100
-_REPORTED_SIZES = 1000
 _SAMPLED_SHARDS = 2000
+"""A sample has the lag of this many of the oldest open pieces and waiting shards, since a period lists no more."""
 
 
 class Sampler:
@@ -61,12 +61,16 @@ class Sampler:
         self._backlogs.append(backlog)
         self._alone_since = None if slots else min(self._alone_since or now, now)
         overdue_before = now - _NOTEWORTHY_SECONDS
-        overdue = [(since, id) for id, since in waiting.items() if since < overdue_before]
-        oldest = sorted(overdue, key=itemgetter(0))[:_SAMPLED_SHARDS]
-        self._waiting = {id: since for since, id in oldest[:_REPORTED_SHARDS]}
-        if tick >= self._sample_at and (batches or oldest):
+        by_age = sorted(waiting, key=waiting.__getitem__)
+
+        def overdue(most: int) -> dict[str, float]:
+            return {id: waiting[id] for id in by_age[:most] if waiting[id] < overdue_before}
+
+        self._waiting = overdue(_REPORTED_SHARDS)
+        if tick >= self._sample_at and (batches or self._waiting):
             self._sample_at = tick + _SAMPLE_SECONDS
-            self._sample([state for state in batches if state.lane == self._lane.name], oldest, backlog, now)
+            own = [state for state in batches if state.lane == self._lane.name]
+            self._sample(own, overdue(_SAMPLED_SHARDS), backlog, now)
 
     def note_retained(self, size: int) -> None:
         """For a source that keeps its log until the job has delivered it."""
@@ -86,16 +90,16 @@ class Sampler:
             report.add_peak("freshness", (now - self._trouble[0]) * 1000)
             self._record(report)
 
-    def _sample(self, batches: list[OpenBatch], oldest: list[tuple[float, str]], backlog: int, now: float) -> None:
+    def _sample(self, batches: list[OpenBatch], oldest: Mapping[str, float], backlog: int, now: float) -> None:
         lane, report = self._lane, Report(incidents=held_incidents(batches, now))
         report.add_peak("backlog", backlog)
-        pieces = [piece for batch in lane.batches(batches) for piece in batch.pieces]
-        overdue = [piece for piece in pieces if now - piece.arrived > _NOTEWORTHY_SECONDS]
+        pieces = sorted((piece for batch in lane.batches(batches) for piece in batch.pieces), key=attrgetter("arrived"))
+        overdue = [piece for piece in pieces[:_SAMPLED_SHARDS] if now - piece.arrived > _NOTEWORTHY_SECONDS]
         for piece in overdue:
             report.add_shard(piece.name, lag=now - piece.arrived)
         if overdue:
-            report.add_peak("freshness", (now - min(piece.arrived for piece in overdue)) * 1000)
-        for since, id in oldest:
+            report.add_peak("freshness", (now - overdue[0].arrived) * 1000)
+        for id, since in oldest.items():
             if shard := lane.shards.get(id):
                 report.add_shard(shard.name, lag=now - since)
         if lane.name == LIVE or report.incidents:
@@ -103,20 +107,6 @@ class Sampler:
 
     def _record(self, report: Report) -> None:
         metrics.record(self._lane.job.client, self._lane.job.keys, self._lane.name, report)
-
-
-def largest_sizes(lane: Lane, unread: Mapping[str, int]) -> dict[str, int]:
-    """Return the current `Shard.size` of the shards that have most unread bytes, where the ledger's is too low.
-
-    The ledger learns a shard's size only when it is cut, which does not happen while the job is paused or held.
-    """
-    sizes = {}
-    for id in sorted(unread, key=unread.__getitem__, reverse=True)[:_REPORTED_SIZES]:
-        if shard := lane.shards.get(id):
-            is_of_messages = shard.layout and shard.layout.messages
-            if (size := unread[id] + (0 if is_of_messages else shard.cursors.get(lane.name, 0))) > shard.size:
-                sizes[id] = size
-    return sizes
 
 
 def held_incidents(batches: Iterable[OpenBatch], now: float) -> list[Incident]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from shardmill.batch import BATCH_BYTES, LIVE, Blocks, Layout, Piece, PieceResult, Shard
@@ -83,8 +83,7 @@ class Survey:
     """The names to remove from the list of finished shards."""
 
 
-@dataclass(slots=True)
-class Cut:
+class Cut(Struct):
     """One piece that a reader proposes for the next batch."""
 
     shard: Shard

@@ -23,11 +23,11 @@ for place, id in ipairs(args.shards) do
 end
 call_for_all('HSET', keys.shards, shards)
 call_for_all('ZADD', keys.changes, changes)
+call_for_all('HDEL', keys.shards, args.forget)
+call_for_all('ZREM', keys.changes, args.forget)
+call_for_all('HDEL', keys.untraced, args.forget)
 for _, id in ipairs(args.forget) do
-  redis.call('HDEL', keys.shards, id)
-  redis.call('ZREM', keys.changes, id)
   redis.call('DEL', keys.times .. id)
-  redis.call('HDEL', keys.untraced, id)
 end
 if #args.forget + #args.pages > 0 then redis.call('HSET', keys.host, 'forgotten', version) end
 for place, name in ipairs(args.pages) do
