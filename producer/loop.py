@@ -40,7 +40,7 @@ MAX_HELD_BYTES = 128 << 20
 """The limit on these together with the held batches. Both limits are lowered to a quarter of Redis's `maxmemory`."""
 DRAIN_SECONDS = 25
 _TICK_SECONDS = 0.1
-_LONG_TICK_SECONDS = 0.4
+_LONG_TICK_SECONDS = 1
 """For a finite run that only waits for workers. Each of them wakes it when it has finished a batch."""
 _SHARE_OF_QUEUE = 4
 """The next step waits until a quarter of the queued batches have been taken, or for one tick. A step costs the producer

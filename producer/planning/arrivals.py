@@ -22,14 +22,14 @@ class Arrivals:
 
     def see(self, id: str, unread: int, now: float) -> None:
         """Note how many unplanned bytes the shard has now."""
-        if not unread:
-            self._queues.pop(id, None)
-            return
         queue = self._queues.setdefault(id, _Queue())
         parts, reach = queue.parts, queue.taken + unread
         if not parts or reach > parts[-1][1]:
             is_close = parts and now - parts[-1][0] < _PRECISION * (now - parts[0][0])
             parts.append((parts.pop()[0] if is_close else now, reach))
+
+    def forget(self, id: str) -> None:
+        self._queues.pop(id, None)
 
     def take(self, id: str, size: int, now: float) -> float:
         """Note that `size` bytes have been planned, and return when the oldest remaining byte arrived."""

@@ -61,7 +61,7 @@ class Cutter:
         cut = self._delegated_cut(shard, start, stop, room)
         cut = cut or self._reader.cut(shard, start, min(room.size, LARGEST_PIECE), stop, room.by_reference)
         if cut and covering:
-            cut = Cut(cut.shard, replace(cut.piece, covered=tuple(map(lane.claim_of, covering))), cut.data)
+            cut.piece = replace(cut.piece, covered=tuple(map(lane.claim_of, covering)))
         return cut and self._moved(shard, cut)
 
     def note_open_ends(self, shards: Iterable[Shard]) -> None:

@@ -123,7 +123,7 @@ class SourcePlanner:
             elif self.backlog.outage and self._failed_shard not in self._waiting.since:
                 self.backlog.outage = ""
                 self._say("the source can be read again")
-        self._waiting.add(self._cutter.returned())
+        self._waiting.add(filter(self._unread, self._cutter.returned()))
         self._measure_backlog()
 
     def largest_batch(self) -> int:
@@ -178,8 +178,13 @@ class SourcePlanner:
             if cut:
                 cut.piece = replace(cut.piece, arrived=cut.piece.arrived or self._waiting.since[id])
                 pending.add(shard, cut)
-                taken, left = cut.piece.size, 0 if cut.piece.estimate else self._unread(id)
-            self._waiting.note_cut(id, taken, has_taken_all=taken + left <= room)
+                taken = cut.piece.size
+            if cut and cut.piece.estimate:  # What is left of a delegated shard is known only when its result comes.
+                self._waiting.remove(id)
+                self.backlog.sizes.pop(id, None)
+            else:
+                left = self._unread(id) if cut else 0
+                self._waiting.note_cut(id, taken, has_taken_all=taken + left <= room)
             if self._is_full(size) or time.monotonic() > self._cut_at + _CUTTING_SECONDS:
                 return False
             has_skipped = cut and not taken and cut.shard.cursors != shard.cursors
@@ -202,13 +207,16 @@ class SourcePlanner:
                 self._opened_at, self._waiting_since = time.monotonic(), None
         elif shards:
             lane.record(shards)
-        self._drop_next_batch()
+        self._drop_next_batch(is_stored=opened is not None)
         return opened
 
-    def _drop_next_batch(self) -> None:
+    def _drop_next_batch(self, *, is_stored: bool = False) -> None:
         """Forget the next batch. Any of its pieces that the ledger has not stored will be cut again."""
         pending, self._pending = self._pending, NextBatch()
-        self._waiting.add(pending.shards)
+        if is_stored:
+            self._waiting.touch(pending.shards)
+        else:
+            self._waiting.add(pending.shards)
 
     @property
     def _shards(self) -> Mapping[str, Shard]:

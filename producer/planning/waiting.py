@@ -42,15 +42,21 @@ class WaitingShards:
             self.since[id] = now if has_taken_all else rest_arrived
         self._touched.add(id)
 
+    def remove(self, id: str) -> None:
+        """This shard has nothing more to plan."""
+        del self.since[id]
+        self.size -= self.unread.pop(id, 0)
+        self._touched.discard(id)
+        self._arrivals.forget(id)
+
     def measure(self) -> None:
         now = self._now()
         while self._touched:
-            unread = self._ask(id := self._touched.pop())
-            self.size += unread - self.unread.pop(id, 0)
-            if unread:
-                self.unread[id] = unread
-            else:
-                del self.since[id]
+            if not (unread := self._ask(id := self._touched.pop())):
+                self.remove(id)
+                continue
+            self.size += unread - self.unread.get(id, 0)
+            self.unread[id] = unread
             if self._follow:
                 self._arrivals.see(id, unread, now)
 

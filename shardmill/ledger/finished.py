@@ -5,6 +5,7 @@ is its source's own. The entries are sorted by the shard's name and compressed i
 in that order therefore reads each page once.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
@@ -24,17 +25,14 @@ class _Page(msgspec.Struct):
     entries: dict[str, msgspec.Raw]
     next_key: str | None
 
-    def has_place_for(self, name: str) -> bool:
-        return self.key <= name and (self.next_key is None or name < self.next_key)
-
 
 class FinishedShards:
     def __init__(self, client: Client, keys: Keys) -> None:
         self._client, self._keys = client, keys
 
     def look_up(self, names: Iterable[str]) -> dict[str, msgspec.Raw]:
-        found = ((name, page.entries.get(name)) for name, page in self._with_pages(names, {}))
-        return {name: entry for name, entry in found if entry is not None}
+        by_page = self._by_page(names, {})
+        return {name: page.entries[name] for page, its_names in by_page for name in page.entries.keys() & its_names}
 
     def between(self, after: str, through: str | None) -> Iterator[tuple[str, msgspec.Raw]]:
         """Yield the entries whose names sort after `after`, up to and including `through` if that is given."""
@@ -53,24 +51,25 @@ class FinishedShards:
         that is to be deleted is empty.
         """
         pages: dict[str, _Page] = {}
-        for name, page in self._with_pages(removed, pages):
-            page.entries.pop(name, None)
-        taken, most = set(), len(pages) + _PAGES_PER_WRITE
-        for name, page in self._with_pages(added, pages):
-            page.entries[name] = added[name]
-            taken.add(name)
+        for page, names in self._by_page(removed, pages):
+            for name in names:
+                page.entries.pop(name, None)
+        taken, most = set[str](), len(pages) + _PAGES_PER_WRITE
+        for page, names in self._by_page(added, pages):
+            page.entries.update({name: added[name] for name in names})
+            taken.update(names)
             if len(pages) > most:
                 break
         return {key: packed for page in pages.values() for key, packed in _split(page)}, taken
 
-    def _with_pages(self, names: Iterable[str], pages: dict[str, _Page]) -> Iterator[tuple[str, _Page]]:
-        """Yield each name with its page, in order. `pages` collects the pages, and those already in it are reused."""
-        page = None
-        for name in sorted(names):
-            if page is None or not page.has_place_for(name):
-                page = self._page_of(name)
-                page = pages.setdefault(page.key, page)
-            yield name, page
+    def _by_page(self, names: Iterable[str], pages: dict[str, _Page]) -> Iterator[tuple[_Page, list[str]]]:
+        """Yield each page with its names, in order. `pages` collects the pages, and those already in it are reused."""
+        in_order, start = sorted(names), 0
+        while start < len(in_order):
+            page = self._page_of(in_order[start])
+            end = len(in_order) if page.next_key is None else bisect_left(in_order, page.next_key, start + 1)
+            yield pages.setdefault(page.key, page), in_order[start:end]
+            start = end
 
     def _page_of(self, name: str) -> _Page:
         key, packed, next_key = run_script(self._client, "read_finished", self._keys, {"name": name})
