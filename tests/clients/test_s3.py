@@ -45,6 +45,17 @@ def test_objects_already_in_a_bucket_are_listed_page_by_page(bucket, intake, mon
     assert job.run().numbers == list(range(25)) and len(pages) == 7
 
 
+def test_the_driver_never_parses_the_objects_of_a_listing(bucket, intake):
+    bucket.put("in/a", json_lines(records(0, 1)))
+    job, bodies = intake(bucket.section), []
+    job.reader._bucket.client.meta.events.register_first(
+        "before-parse.s3.*", lambda response_dict, **_: bodies.append(response_dict["body"])
+    )
+    job.look()
+    assert len(job.lane.shards) == 1
+    assert bodies and not any(b"LastModified" in body for body in bodies)
+
+
 def test_objects_with_equal_times_or_earlier_keys_are_not_skipped(bucket, intake):
     job = intake(bucket.section, follow=True)
     for number, key in enumerate("zyxcba"):

@@ -43,6 +43,19 @@ def test_an_archive_is_read_by_the_worker_and_its_length_is_known_afterwards(arc
     assert intake(SECTION).run().totals["batches"] == 1
 
 
+@pytest.mark.parametrize("reloads", [False, True])
+def test_the_rest_of_an_archive_is_planned_if_another_lane_applies_the_workers_result(archive, intake, reloads):
+    job, backfill = intake(TIMED), intake(TIMED, window=(0, 1))
+    batch = delegate(job)
+    grow(archive)
+    job.look()
+    job.attempt(batch)
+    backfill.look()
+    if reloads:
+        job.lane.forget_shards()
+    assert job.run().numbers == list(range(3100))
+
+
 def test_an_unpacked_archive_that_then_grows_gives_only_its_new_lines(archive, intake):
     intake(SECTION).run()
     archive.with_suffix("").write_bytes(json_lines(records(0, 3010)))
