@@ -18,14 +18,13 @@ class ObjectReference(msgspec.Struct, frozen=True, array_like=True):
     own_writer: str
     """An object whose metadata names this writer is the job's own output, and has no records."""
 
-    @classmethod
-    def decode(cls, encoded: bytes) -> "ObjectReference":
-        return msgspec.msgpack.decode(encoded, type=cls)
+
+decode_reference = msgspec.msgpack.Decoder(ObjectReference).decode
 
 
 class DelegatedObject:
     def __init__(self, bucket: Bucket, piece: Piece, transcode_from: str | None) -> None:
-        self._name, reference = piece.name, ObjectReference.decode(piece.reference)
+        self._name, reference = piece.name, decode_reference(piece.reference)
         with _as_unreachable(self._name):
             self._content = ObjectContent(bucket, reference.version, transcode_from)
         self._reference = ObjectReference(self._content.version, reference.own_writer)

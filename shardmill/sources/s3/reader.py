@@ -28,7 +28,7 @@ from shardmill.sources.parquet.row_groups import RowGroupCutter, stored_rows
 from shardmill.sources.protocol import Cut, Damaged, LedgerAccess, Reading, Survey
 from shardmill.sources.s3.catalog import Catalog
 from shardmill.sources.s3.content import SMALL_BYTES, ObjectContent, Vanished, Version, read_range
-from shardmill.sources.s3.delegated import ObjectReference
+from shardmill.sources.s3.delegated import ObjectReference, decode_reference
 from shardmill.sources.s3.discovery import Discovery
 from shardmill.sources.s3.records import EVERYTHING, unread_bytes, version_of
 
@@ -90,7 +90,7 @@ class ObjectReader:
     def apply(self, shard: Shard, result: PieceResult) -> Shard:
         if not result.mark:
             return shard
-        known, found = version_of(shard.mark), ObjectReference.decode(result.mark).version
+        known, found = version_of(shard.mark), decode_reference(result.mark).version
         length = result.end if result.ending == "complete" else known.length
         mark = msgspec.msgpack.encode(replace(found, length=length, successor=known.successor))
         return replace(shard, size=result.shard_size if length is None else length, mark=mark)
@@ -119,7 +119,7 @@ class ObjectReader:
         return shard, EVERYTHING
 
     def fetch(self, shard: Shard, piece: Piece) -> bytes | Blocks | None:
-        planned = ObjectReference.decode(piece.reference).version if piece.estimate else version_of(piece.reference)
+        planned = decode_reference(piece.reference).version if piece.estimate else version_of(piece.reference)
         successor = version_of(shard.mark).successor
         for version in [planned, *[replace(planned, etag=successor, id="")] * bool(successor)]:
             try:

@@ -29,10 +29,10 @@ def new_shard(id: str, bucket: str, version: Version) -> Shard:
 
 
 def unread_bytes(shard: Shard, cursor: int) -> int:
+    """Until the object's length is known, the shard's size is an estimate, and more may follow beyond it."""
     if shard.gone or cursor >= EVERYTHING:
         return 0
-    length = version_of(shard.mark).length
-    return max(1, shard.size - cursor) if length is None else max(0, length - cursor)
+    return shard.size - cursor if cursor < shard.size else int(version_of(shard.mark).length is None)
 
 
 class FinishedObject(msgspec.Struct, frozen=True, array_like=True, gc=False):
