@@ -3,6 +3,7 @@
 import multiprocessing
 import time
 from collections.abc import Callable
+from email.utils import formatdate
 from hashlib import md5
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -28,6 +29,18 @@ def _key(number: int) -> str:
 
 def _etag(number: int) -> str:
     return md5(b"etag%d" % number).hexdigest()
+
+
+def _headers(number: int, size: int) -> dict[str, str]:
+    """Those that a real server sends with an object. The driver parses each, which is part of a worker's cost."""
+    return {
+        "ETag": f'"{_etag(number)}"',
+        "Last-Modified": formatdate(stored_at(number), usegmt=True),
+        "Accept-Ranges": "bytes",
+        "Content-Range": f"bytes 0-{size - 1}/{size}",
+        "Content-Type": "binary/octet-stream",
+        "x-amz-request-id": f"{number:016X}",
+    }
 
 
 class GeneratedBucket:
@@ -72,7 +85,7 @@ class GeneratedBucket:
         query = {name: values[0] for name, values in parse_qs(url.query).items()}
         if "list-type" not in query:
             number = int(unquote(url.path)[-12:-4])
-            return self._body(number), {"ETag": f'"{_etag(number)}"'}
+            return (data := self._body(number)), _headers(number, len(data))
         self.listings.value += 1
         after = query.get("continuation-token") or query.get("start-after", "-1.log")[-12:-4]
         count = _SAMPLE_OBJECTS if url.path.startswith("/sample") else self.objects.value

@@ -20,12 +20,13 @@ class NextBatch:
         self.payload_size = 0
         self._last_piece: dict[str, int] = {}
 
-    def add(self, original: Shard, cut: Cut) -> None:
+    def add(self, original: Shard, cut: Cut) -> int:
+        """Return the size of the piece."""
         piece, id = cut.piece, original.id
         self.originals.setdefault(id, original)
         self.shards[id] = cut.shard
         if not (size := piece.size):
-            return
+            return 0
         self.size += size
         self.payload_size += len(cut.data or b"")
         index = self._last_piece.get(id, -1)
@@ -33,11 +34,12 @@ class NextBatch:
         if cut.data and self.payload.get(index, b"").endswith(b"\n") and _continues(self.pieces[index], piece):
             self.pieces[index] = replace(self.pieces[index], end=piece.end, modified=piece.modified)
             self.payload[index] += cut.data
-            return
+            return size
         self._last_piece[id] = len(self.pieces)
         if cut.data is not None:
             self.payload[len(self.pieces)] = cut.data
         self.pieces.append(piece)
+        return size
 
     def survives(self, changed: Iterable[Shard]) -> bool:
         """Whether the batch may go on filling after these changes.

@@ -177,8 +177,7 @@ class SourcePlanner:
                 return False
             if cut:
                 cut.piece = replace(cut.piece, arrived=cut.piece.arrived or self._waiting.since[id])
-                pending.add(shard, cut)
-                taken = cut.piece.size
+                taken = pending.add(shard, cut)
             if cut and cut.piece.estimate:  # What is left of a delegated shard is known only when its result comes.
                 self._waiting.remove(id)
                 self.backlog.sizes.pop(id, None)
@@ -187,9 +186,11 @@ class SourcePlanner:
                 self._waiting.note_cut(id, taken, has_taken_all=taken + left <= room)
             if self._is_full(size) or time.monotonic() > self._cut_at + _CUTTING_SECONDS:
                 return False
+            if not left:
+                return taken < room
             has_skipped = cut and not taken and cut.shard.cursors != shard.cursors
             has_filled_a_piece = taken and min(room, taken + left) > LARGEST_PIECE
-            if not (left and (has_skipped or has_filled_a_piece)):
+            if not (has_skipped or has_filled_a_piece):
                 return taken + left < room
 
     def _open_next_batch(self) -> OpenBatch | None:

@@ -36,6 +36,7 @@ _SET_ASIDE_SECONDS = 600
 _OPEN_OBJECTS = 8
 _OPENED_AHEAD = 8
 _ARCHIVE_SUFFIXES = (".gz", ".zst", ".xz", ".bz2")
+_NO_LAYOUT = Layout()
 _REQUEST_BYTES = 32 << 10
 """A request costs a worker at least as much time as this many bytes, so a smaller object fills as much of a batch."""
 
@@ -84,7 +85,7 @@ class ObjectReader:
         self._discovery.unplanned.pop(shard.id, None)
         self._has_delegated = True
         reference = msgspec.msgpack.encode(ObjectReference(version, self._reading.target_marker))
-        place = shard.id, shard.name, start, stop or OPEN_END, 0, shard.layout or Layout(), reference
+        place = shard.id, shard.name, start, stop or OPEN_END, 0, shard.layout or _NO_LAYOUT, reference
         return Cut(shard, Piece(*place, modified=version.stored_at, estimate=max(estimate, _REQUEST_BYTES)), None)
 
     def apply(self, shard: Shard, result: PieceResult) -> Shard:
