@@ -18,6 +18,8 @@ MAX_RECORD_BYTES = 16 << 20
 """The longest record, not counting its line ending."""
 BATCH_BYTES = 8 << 20
 """The usual size of a batch. A long backlog that workers read by reference gets larger ones."""
+BLOCK_BYTES = 1 << 20
+"""How much of a long piece goes into each of its `Blocks`."""
 OPEN_END = 2**63 - 1
 """A lane's cursor while a worker reads a delegated piece of the shard. The worker's result gives the real one."""
 
@@ -198,8 +200,13 @@ class Blocks(msgspec.Struct, frozen=True, array_like=True):
     revised: list[Revised] = []
 
     @classmethod
-    def of(cls, blocks: Iterable[bytes], lost_bytes: int = 0) -> "Blocks":
+    def of(cls, blocks: Iterable[bytes | memoryview], lost_bytes: int = 0) -> "Blocks":
         return cls([zstd.compress(block, level=1) for block in blocks], lost_bytes=lost_bytes)
+
+    @classmethod
+    def cut_from(cls, data: bytes) -> "Blocks":
+        whole = memoryview(data)
+        return cls.of(whole[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES))
 
     def block(self, index: int) -> bytes:
         return zstd.decompress(self.compressed[index]) if index < len(self.compressed) else b""

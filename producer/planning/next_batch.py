@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from shardmill.batch import Piece, Shard
+from shardmill.batch import BLOCK_BYTES, Blocks, Payload, Piece, Shard
 from shardmill.sources.protocol import Cut
 
 
@@ -40,6 +40,15 @@ class NextBatch:
             self.payload[len(self.pieces)] = cut.data
         self.pieces.append(piece)
         return size
+
+    def stored_payload(self) -> Payload:
+        """Long pieces are stored in blocks. Packing and unpacking one whole would take several large buffers, whose
+        pages the system has to map anew for each batch.
+        """
+        return {
+            index: Blocks.cut_from(data) if len(data) > BLOCK_BYTES and not self.pieces[index].layout.messages else data
+            for index, data in self.payload.items()
+        }
 
     def survives(self, changed: Iterable[Shard]) -> bool:
         """Whether the batch may go on filling after these changes.

@@ -11,7 +11,6 @@ from shardmill.ledger.metrics import Report
 from shardmill.ledger.views import OpenBatch
 from shardmill.sources.protocol import Reader
 
-_BLOCK_BYTES = 1 << 20
 _REMEMBERED_BATCHES = 4096
 
 
@@ -88,7 +87,7 @@ class Recovery:
         if not shard or (data := self._reader.fetch(shard, piece)) is None:
             return False
         if isinstance(data, bytes) and not piece.layout.messages and data:
-            data = Blocks.of(data[start : start + _BLOCK_BYTES] for start in range(0, len(data), _BLOCK_BYTES))
+            data = Blocks.cut_from(data)
         if isinstance(data, Blocks) and data.lost_bytes:
             report.add_loss(piece.name, data.lost_bytes)
         stored.payload[index] = data

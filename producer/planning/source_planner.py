@@ -201,7 +201,7 @@ class SourcePlanner:
             batch = Batch(
                 lane.name, time.time(), pending.pieces, socket.gethostname(), lane.claim, self._settings.again
             )
-            if opened := lane.open(batch, dict(pending.payload), shards):
+            if opened := lane.open(batch, pending.stored_payload(), shards):
                 self._cutter.note_open_ends(shards)
                 self._opened.append(opened)
                 self._shards_in_flight = None

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from shardmill.batch import OPEN_END
+from shardmill.batch import BLOCK_BYTES, OPEN_END
 from shardmill.core.compression import zstd
 from shardmill.testing.source_contract import NOON, records
 from tests.clients.origins import json_lines
@@ -54,6 +54,14 @@ def test_the_rest_of_an_archive_is_planned_if_another_lane_applies_the_workers_r
     if reloads:
         job.lane.forget_shards()
     assert job.run().numbers == list(range(3100))
+
+
+def test_a_long_piece_that_the_producer_has_unpacked_is_stored_in_blocks_and_read_whole(archive, intake):
+    archive.write_bytes(gzip.compress(json_lines(records(0, count := 150_000)), 1))
+    job = intake(SECTION, size=5 * BLOCK_BYTES // 2)
+    (stored,) = job.lane.stored(job.plan()).payload.values()
+    assert len(stored.compressed) == 3
+    assert job.run().numbers == list(range(count))
 
 
 def test_an_unpacked_archive_that_then_grows_gives_only_its_new_lines(archive, intake):
