@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO, Self
 from zlib import crc32
 
+from shardmill.core.descriptors import wait_until_writable
 from sinks.protocol import Placement
 
 SOCKET_ROOT = Path("/tmp")
@@ -131,4 +132,4 @@ class Printer:
                 try:
                     rest = rest[os.write(self._output, rest) :]
                 except BlockingIOError:  # The parent process has made the pipe non-blocking.
-                    select.select([], [self._output], [])
+                    wait_until_writable(self._output)

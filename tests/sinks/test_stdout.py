@@ -1,6 +1,8 @@
+import fcntl
 import json
 import os
 import pty
+import resource
 import subprocess
 import threading
 from contextlib import ExitStack, closing, contextmanager
@@ -92,7 +94,11 @@ def test_each_lane_prints_to_its_own_command_and_any_command_serves_a_lane_that_
 
 
 def test_a_slow_reader_makes_the_worker_wait_also_on_a_pipe_that_does_not_block(tmp_path):
-    reading, writing = os.pipe()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    reading, first_number = os.pipe()
+    writing = fcntl.fcntl(first_number, fcntl.F_DUPFD_CLOEXEC, 1024)  # This number is too high for `select`.
+    os.close(first_number)
     os.set_blocking(writing, False)
     with open(reading, "rb") as reader, open(writing, "wb"), Printer(placement(tmp_path), LIVE, writing):
         worker = threading.Thread(target=write, args=(SECTION, tmp_path, large_sample()))

@@ -8,6 +8,7 @@ import psycopg
 from psycopg import pq, sql
 
 from shardmill.clients.postgres import Connection, connected, connected_alone
+from shardmill.core.descriptors import wait_until_writable
 
 ANSWER_SECONDS = 10
 """How long the producer waits for the server."""
@@ -65,7 +66,7 @@ def start_copy(connection: Connection, statement: sql.Composed) -> None:
     """psycopg's own `copy` has no replication, and takes several times as long for each row."""
     connection.pgconn.send_query(statement.as_bytes(connection))
     while connection.pgconn.flush():
-        select.select([], [connection.fileno()], [])
+        wait_until_writable(connection.fileno())
     _raise_if_failed(connection)
 
 
