@@ -3,8 +3,8 @@
 import select
 
 
-def wait_until_writable(descriptor: int) -> None:
-    """It also returns once the other end has been closed, which the next write then reports."""
+def is_ready(descriptor: int, events: int, timeout: float | None) -> bool:
+    """Wait for one of the `select.POLL*` events, or for an error or a hang-up. A `timeout` of None has no limit."""
     poll = select.poll()
-    poll.register(descriptor, select.POLLOUT)
-    poll.poll()
+    poll.register(descriptor, events)
+    return bool(poll.poll(None if timeout is None else timeout * 1000))

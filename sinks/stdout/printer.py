@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO, Self
 from zlib import crc32
 
-from shardmill.core.descriptors import wait_until_writable
+from shardmill.core.descriptors import is_ready
 from sinks.protocol import Placement
 
 SOCKET_ROOT = Path("/tmp")
@@ -93,9 +93,7 @@ class Printer:
         """Whether the reader has left, as `head` does. Raise `OSError` if a write has failed for another reason."""
         if self._error and not isinstance(self._error, ConnectionError):
             raise OSError(self._error.errno, self._error.strerror, "standard output")
-        poll = select.poll()
-        poll.register(self._output, select.POLLERR | select.POLLHUP)
-        return bool(self._error or poll.poll(0))
+        return bool(self._error) or is_ready(self._output, select.POLLERR | select.POLLHUP, timeout=0)
 
     def _serve(self) -> None:
         with self._listener:
@@ -132,4 +130,4 @@ class Printer:
                 try:
                     rest = rest[os.write(self._output, rest) :]
                 except BlockingIOError:  # The parent process has made the pipe non-blocking.
-                    wait_until_writable(self._output)
+                    is_ready(self._output, select.POLLOUT, timeout=None)

@@ -8,7 +8,7 @@ import psycopg
 from psycopg import pq, sql
 
 from shardmill.clients.postgres import Connection, connected, connected_alone
-from shardmill.core.descriptors import wait_until_writable
+from shardmill.core.descriptors import is_ready
 
 ANSWER_SECONDS = 10
 """How long the producer waits for the server."""
@@ -66,7 +66,7 @@ def start_copy(connection: Connection, statement: sql.Composed) -> None:
     """psycopg's own `copy` has no replication, and takes several times as long for each row."""
     connection.pgconn.send_query(statement.as_bytes(connection))
     while connection.pgconn.flush():
-        wait_until_writable(connection.fileno())
+        is_ready(connection.fileno(), select.POLLOUT, timeout=None)
     _raise_if_failed(connection)
 
 
@@ -90,9 +90,7 @@ def receive(connection: Connection, into: list[memoryview], timeout: float | Non
 
 
 def is_readable(connection: Connection, timeout: float | None) -> bool:
-    poll = select.poll()
-    poll.register(connection.fileno(), select.POLLIN)
-    return bool(poll.poll(None if timeout is None else timeout * 1000))
+    return is_ready(connection.fileno(), select.POLLIN, timeout)
 
 
 def _raise_if_failed(connection: Connection) -> bool:
