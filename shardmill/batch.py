@@ -205,6 +205,7 @@ class Blocks(msgspec.Struct, frozen=True, array_like=True):
 
     @classmethod
     def cut_from(cls, data: bytes) -> "Blocks":
+        """Unlike `cutting.chunks`, this copies no block before compressing it, which matters for a large archive."""
         whole = memoryview(data)
         return cls.of(whole[start : start + BLOCK_BYTES] for start in range(0, len(data), BLOCK_BYTES))
 

@@ -20,13 +20,12 @@ class NextBatch:
         self.payload_size = 0
         self._last_piece: dict[str, int] = {}
 
-    def add(self, original: Shard, cut: Cut) -> int:
-        """Return the size of the piece."""
+    def add(self, original: Shard, cut: Cut) -> None:
         piece, id = cut.piece, original.id
         self.originals.setdefault(id, original)
         self.shards[id] = cut.shard
         if not (size := piece.size):
-            return 0
+            return
         self.size += size
         self.payload_size += len(cut.data or b"")
         index = self._last_piece.get(id, -1)
@@ -34,12 +33,11 @@ class NextBatch:
         if cut.data and self.payload.get(index, b"").endswith(b"\n") and _continues(self.pieces[index], piece):
             self.pieces[index] = replace(self.pieces[index], end=piece.end, modified=piece.modified)
             self.payload[index] += cut.data
-            return size
+            return
         self._last_piece[id] = len(self.pieces)
         if cut.data is not None:
             self.payload[len(self.pieces)] = cut.data
         self.pieces.append(piece)
-        return size
 
     def stored_payload(self) -> Payload:
         """Long pieces are stored in blocks. Packing and unpacking one whole would take several large buffers, whose

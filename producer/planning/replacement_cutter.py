@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from producer.planning.coverage import extents
 from producer.planning.cutter import Cutter, Room
 from shardmill.batch import Shard
@@ -30,7 +32,7 @@ class ReplacementCutter(Cutter):
         covering, stop = self._covering(shard, start)
         if not covering and stop:
             return self._skipped(shard, stop)
-        return super().cut(shard, Room(room.size, room.by_reference, largest_delegated=0))
+        return super().cut(shard, replace(room, largest_delegated=0))
 
     def _covering(self, shard: Shard, start: int) -> tuple[list[str], int | None]:
         """A piece also stops where provenance begins, so that it shows on which side the range's records lie."""

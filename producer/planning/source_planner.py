@@ -160,8 +160,10 @@ class SourcePlanner:
         largest_delegated = size if settings.has_fixed_size else max(size, self._peak_backlog // _SHARE_OF_BACKLOG)
         if not by_reference:
             largest_delegated = 0
+        if self._is_full(size):
+            return
         size_before, pieces_before = self._pending.size, len(self._pending.pieces)
-        for id in () if self._is_full(size) else self._candidates(size):
+        for id in self._candidates(size):
             if not self._add_pieces(id, size, by_reference, largest_delegated):
                 break
         has_reference = any(piece.reference for piece in self._pending.pieces[pieces_before:])
@@ -177,7 +179,8 @@ class SourcePlanner:
                 return False
             if cut:
                 cut.piece = replace(cut.piece, arrived=cut.piece.arrived or self._waiting.since[id])
-                taken = pending.add(shard, cut)
+                pending.add(shard, cut)
+                taken = cut.piece.size
             if cut and cut.piece.estimate:  # What is left of a delegated shard is known only when its result comes.
                 self._waiting.remove(id)
                 self.backlog.sizes.pop(id, None)

@@ -36,10 +36,11 @@ class WaitingShards:
 
     def note_cut(self, id: str, taken: int, *, has_taken_all: bool) -> None:
         now = self._now()
-        rest_arrived = min(now, self._arrivals.take(id, taken, now)) if self._follow else now
-        # If all has been taken, anything that is left is an unfinished record.
-        if has_taken_all or (taken and self._follow):
-            self.since[id] = now if has_taken_all else rest_arrived
+        rest_arrived = min(now, self._arrivals.take(id, taken, now))
+        if has_taken_all:
+            self.since[id] = now  # What is left, if anything, is an unfinished record.
+        elif taken and self._follow:
+            self.since[id] = rest_arrived
         self._touched.add(id)
 
     def remove(self, id: str) -> None:

@@ -154,7 +154,9 @@ class Attempt:
         """
         blobs = msgspec.msgpack.encode(proposal.results), pack_payload(payload or {})
         agreed = self._run("agree", *blobs, spec=spec, verdict=msgspec.json.encode(proposal.verdict).decode())
-        return proposal if agreed == 1 else agreed and Agreement.decode(*agreed)
+        if agreed == 1:
+            return proposal
+        return Agreement.decode(*agreed) if agreed else None
 
     def commit(self, spec: str, commit: Commit) -> list[str] | None:
         """Close the batch and record its figures. Return None if another attempt has already done so, and otherwise

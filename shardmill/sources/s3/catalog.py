@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from itertools import compress, islice
+from itertools import chain, islice
 from operator import attrgetter
 
 import msgspec
@@ -148,8 +148,8 @@ class Catalog:
         with the same bytes.
         """
         if self._latest is None:
-            names, known = set(self._names), [*self._shards.values(), *self._changed.values()]
-            by_age = sorted(compress(known, map(names.__contains__, map(_name_of, known))), key=_found_at)
+            names, known = set(self._names), chain(self._shards.values(), self._changed.values())
+            by_age = sorted((each for each in known if each.name in names), key=_found_at)
             self._latest = {each.name: each.id for each in by_age if each.mark}
         if (latest := self._latest.get(shard.name, shard.id)) != shard.id and (earlier := self._shard(latest)):
             old = version_of(earlier.mark)
